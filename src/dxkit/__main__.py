@@ -1,0 +1,5 @@
+import sys
+
+from dxkit.cli import main
+
+sys.exit(main())

@@ -1,0 +1,25 @@
+"""Array types, and the little probability arithmetic that prediction needs without SciPy."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def log_softmax(scores: Array) -> Array:
+    """Log probabilities from scores, along the last axis."""
+    shifted = scores - scores.max(axis=-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+
+
+def softmax(scores: Array) -> Array:
+    """Probabilities from scores, along the last axis."""
+    return np.exp(log_softmax(scores))
+
+
+def prevalence(labels: Array, n_classes: int) -> Array:
+    """Class shares, with half a case added to each so that none is zero."""
+    counts = np.bincount(labels, minlength=n_classes) + 0.5
+    return counts / counts.sum()

@@ -1,0 +1,68 @@
+"""Reading the inputs of each case. Training and prediction share this code."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from dxkit.arrays import Array
+from dxkit.cohort import categories
+from dxkit.cohort.files import find_pictures
+from dxkit.cohort.schema import Schema
+from dxkit.errors import Problems
+from dxkit.io.numbers import NumberReader
+from dxkit.io.table import Table
+
+
+@dataclass
+class Cases:
+    """Some rows of a table, as a schema reads them."""
+
+    numbers: NumberReader
+    rows: Array
+    """The 0-based position of each case in the table."""
+    values: Array
+    """Shape (cases, features). A category is its position among the levels; missing is NaN."""
+    files: dict[str, list[list[Path]]]
+    flags: list[list[str]]
+    """What a reader of each case's prediction should know."""
+    notes: list[str]
+
+    @property
+    def table(self) -> Table:
+        return self.numbers.table
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+def read_cases(numbers: NumberReader, schema: Schema, rows: Array, problems: Problems) -> Cases:
+    """Read the schema's columns, whatever their order or case in this table."""
+    table = numbers.table
+    values = np.full((len(rows), len(schema.features)), np.nan)
+    cases = Cases(numbers, rows, values, {}, [[] for _ in rows], [])
+
+    def column_of(name: str) -> str | None:
+        if (column := table.find(name)) is None:
+            problems.add(table.absent(name, "the model needs it, but its cells may be empty"))
+        return column
+
+    for position, feature in enumerate(schema.features):
+        if (column := column_of(feature.name)) is None:
+            continue
+        with problems:
+            if feature.levels:
+                codes, unread = categories.encode(table.text(column), feature.levels)
+                values[:, position] = np.where(codes < 0, np.nan, codes)[rows]
+                flag = f"{feature.name} is an unseen category, read as missing"
+            else:
+                parsed = numbers.read(column)
+                values[:, position], unread = parsed.values[rows], parsed.words
+                cases.notes += parsed.notes
+                flag = f"{feature.name} is not a number, read as missing"
+            for case in np.flatnonzero(unread[rows]):
+                cases.flags[case].append(flag)
+    for name in schema.pictures:
+        if (column := column_of(name)) is not None:
+            cases.files[name] = find_pictures(table, column, rows.tolist(), problems)
+    return cases

@@ -1,0 +1,157 @@
+"""Deciding what each column of a table is for."""
+
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dxkit.arrays import Array
+from dxkit.cohort.categories import find_levels
+from dxkit.cohort.files import looks_like_pictures
+from dxkit.cohort.schema import MEASUREMENTS, Feature
+from dxkit.errors import InputError, Problems, count, listing
+from dxkit.io.numbers import NumberReader, is_missing
+from dxkit.io.table import Table, plain
+from dxkit.recipe import Recipe
+
+MAX_LEVELS = 200
+ID_NAME = re.compile(
+    r"(.* )?(id|uid|uuid|mrn|accession|identifier|name|surname)"
+    r"|(unnamed|id) .*|index|row|pid|no|nr|number"
+    r"|(patient|pt|subject|participant|person|case|sample|record|study|hospital|nhs|accession)"
+    r" ?(id|no|nr|num|number|code)|patient|subject|participant|person"
+)
+NOT_A_PERSON = re.compile(r"\b(site|cent(er|re)|scanner|ward|clinic|device|batch|reader)\b")
+DATE = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[^\W\d]{3,9})[-/. ]\d{2,4}"
+    r"|[^\W\d]{3,9} \d\d?,? \d{4})([ T].*)?"
+)
+AN_ID = "it looks like an id"
+
+
+@dataclass
+class Columns:
+    """The job of each column. `roles` says it in words, in the table's order."""
+
+    label: str | None = None
+    patient: str | None = None
+    fold: str | None = None
+    features: list[Feature] = field(default_factory=list)
+    pictures: list[str] = field(default_factory=list)
+    roles: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def understand(numbers: NumberReader, recipe: Recipe, problems: Problems) -> Columns:
+    """Give every column a role, from the options or else from its name and content."""
+    table = numbers.table
+
+    def named(name: str | None, option: str) -> str | None:
+        if name is not None and table.find(name) is None:
+            problems.add(table.absent(name, option))
+        return table.find(name) if name is not None else None
+
+    columns = Columns(label=named(recipe.label, "--label"), fold=named(recipe.fold, "--fold"))
+    if recipe.patient is None:
+        columns.patient = table.find("patient")
+    elif recipe.patient != "none":
+        columns.patient = named(recipe.patient, "--patient")
+    reserved = {columns.label: "label", columns.patient: "patient", columns.fold: "fold"}
+    wanted = {named(name, "--inputs") for name in recipe.inputs}
+    ignored = {named(name, "--ignore") for name in recipe.ignore}
+    for name in wanted & reserved.keys() - {None}:
+        problems.add(f"`{name}` is the {reserved[name]} column, so it cannot be among --inputs.")
+
+    for name in table.columns:
+        if name in reserved:
+            columns.roles[name] = reserved[name]
+        elif name in ignored or (wanted and name not in wanted):
+            columns.roles[name] = "left out, as asked"
+        else:
+            with problems:
+                columns.roles[name] = _add_input(columns, numbers, name, insist=bool(wanted))
+    if columns.patient is None and recipe.patient is None:
+        with problems:
+            _require_no_repeated_id(numbers, [n for n in table.columns if n not in reserved])
+    if columns.patient is None:
+        columns.notes.append("There is no patient column, so every row counts as a new patient.")
+    if not (columns.features or columns.pictures or problems):
+        problems.add(f"{table.name} has no column to predict from. Name some with --inputs.")
+    return columns
+
+
+def _add_input(columns: Columns, numbers: NumberReader, name: str, insist: bool) -> str:
+    table = numbers.table
+    cells = _present(table, name)
+    if not len(cells):
+        return "left out: it is empty"
+    if not insist and _words(name) in ("fold", "folds", "mask", "masks", "split"):
+        return "left out: its name says that it is no input"
+    numeric = numbers.is_numeric(name)
+    if not numeric and looks_like_pictures(table, name):
+        if name == MEASUREMENTS:
+            raise InputError(f"A column of pictures cannot be named `{name}`. Rename it.")
+        columns.pictures.append(name)
+        return "pictures"
+    if not insist and (reason := _unusable(name, cells, numeric)):
+        return f"left out: {reason}"
+    if numeric:
+        columns.features.append(Feature(name))
+        return "numeric"
+    levels, notes = find_levels(table.text(name), name)
+    if len(levels) > MAX_LEVELS:
+        raise InputError(
+            f"{table.name}: column `{name}` has {len(levels):,} categories, and the limit is "
+            f"{MAX_LEVELS}. Group them, or leave the column out."
+        )
+    columns.features.append(Feature(name, levels))
+    columns.notes += notes
+    return f"categorical ({listing(levels, 4)})"
+
+
+def _unusable(name: str, cells: Array, numeric: bool) -> str | None:
+    distinct = set(cells.tolist())
+    if np.mean([bool(DATE.fullmatch(cell)) for cell in cells[:200]]) > 0.5:
+        return "it holds dates"
+    if len(distinct) > min(20, len(cells) / 4) and ID_NAME.fullmatch(_words(name)):
+        return AN_ID
+    if not numeric:
+        many = len(distinct) > min(MAX_LEVELS, max(10, len(cells) / 4))
+        return f"{AN_ID}, or free text" if many else None
+    if len(distinct) == len(cells) >= 20 and all(cell.isdigit() for cell in cells):
+        values = np.array([float(cell) for cell in cells])
+        if np.ptp(values) < 1.1 * len(values) or (np.diff(values) > 0).all():
+            return "it looks like a row number"
+    return None
+
+
+def _require_no_repeated_id(numbers: NumberReader, candidates: list[str]) -> None:
+    table = numbers.table
+    for name in candidates:
+        cells = _present(table, name)
+        repeats = len(cells) - len(set(cells.tolist()))
+        if not repeats or NOT_A_PERSON.search(_words(name)):
+            continue
+        numeric = numbers.is_numeric(name)
+        coded = not numeric and len(cells) - repeats > 20 and all(map(_is_code, cells[:50]))
+        is_id = coded or ID_NAME.fullmatch(_words(name))
+        if is_id and not looks_like_pictures(table, name):
+            raise InputError(
+                f"{table.name} has no column `patient`, but `{name}` looks like an id and "
+                f"repeats on {count(repeats, 'row')}. If it identifies patients, add "
+                f'--patient "{name}". If every row is a different patient, add --patient none.'
+            )
+
+
+def _is_code(cell: str) -> bool:
+    return bool(re.fullmatch(r"\S*\d\S*", cell)) and not DATE.fullmatch(cell)
+
+
+def _present(table: Table, name: str) -> Array:
+    cells = table.text(name)
+    return cells[[not is_missing(cell) for cell in cells]]
+
+
+def _words(name: str) -> str:
+    """A column's name as lower-case words: `PatientID` and `patient_id` are `patient id`."""
+    return plain(re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name))

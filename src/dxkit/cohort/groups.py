@@ -1,0 +1,44 @@
+"""Which cases must stay on one side of every split."""
+
+from collections.abc import Hashable, Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from dxkit.arrays import Array
+
+CHANCE = 1e-3
+MOST_COPIES = 5
+
+
+def link(patients: Array, marks: Iterable[Sequence[Iterable[Hashable]]]) -> Array:
+    """A group number for each case, which joins patients whose cases share a mark.
+
+    Each item of `marks` gives, for every case, the values that identify its content.
+    """
+    parent = list(range(patients.max() + 1))
+
+    def root(patient: int) -> int:
+        while parent[patient] != patient:
+            parent[patient] = parent[parent[patient]]
+            patient = parent[patient]
+        return patient
+
+    for kind in marks:
+        owner: dict[Hashable, int] = {}
+        for patient, values in zip(patients.tolist(), kind, strict=True):
+            for value in values:
+                parent[root(patient)] = root(owner.setdefault(value, patient))
+    return pd.factorize(np.array([root(patient) for patient in patients.tolist()]))[0]
+
+
+def row_marks(values: Array) -> list[list[bytes]]:
+    """A mark for each row whose values are too particular to recur by chance."""
+    surprise = np.zeros(len(values))
+    for column in values.T:
+        _, position, counts = np.unique(column, return_inverse=True, return_counts=True)
+        surprise -= np.where(np.isnan(column), 0, np.log(counts[position] / len(values)))
+    rows = [row.tobytes() for row in np.where(np.isnan(values), np.nan, values)]
+    same = pd.factorize(np.array(rows, object))[0]
+    telling = (surprise > np.log(len(values) / CHANCE)) & (np.bincount(same)[same] <= MOST_COPIES)
+    return [[row] if tells else [] for row, tells in zip(rows, telling, strict=True)]

@@ -1,0 +1,88 @@
+"""`embed`: the vectors of a table's pictures, for use elsewhere."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dxkit.cohort.cases import read_cases
+from dxkit.cohort.files import looks_like_pictures
+from dxkit.cohort.schema import Schema
+from dxkit.errors import InputError, Problems
+from dxkit.inputs import InputReader
+from dxkit.io.files import require_output, staged
+from dxkit.io.numbers import NumberReader
+from dxkit.io.table import Table, TableSource, plain, read_table
+from dxkit.machine import Machine
+from dxkit.recipe import Recipe, make_recipe
+
+ROW_GROUP = 256
+
+
+def embed(
+    table: TableSource,
+    *,
+    out: str | Path | None = None,
+    recipe: str | Path | Recipe | None = None,
+    jobs: int | None = None,
+    device: str = "auto",
+    **settings: Any,
+) -> pd.DataFrame:
+    """Encode every picture column of a table. It needs no labels.
+
+    The options are those of `dxkit.fit`; `out` is a Parquet file.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row for each row of the table: `row`, `patient` if there is one, and for each
+        picture column a column of that name with a float32 vector, or None for an empty cell.
+    """
+    chosen = make_recipe(recipe, settings)
+    reader, problems = InputReader(chosen, Machine(jobs, device)), Problems()
+    if out is not None:
+        require_output(Path(out), table)
+    source = read_table(table, chosen.sheet)
+    schema = Schema((), None, (), _picture_columns(source, chosen))
+    cases = read_cases(NumberReader(source), schema, np.arange(len(source)), problems)
+    matrices = reader.read(cases, problems)
+    problems.raise_any()
+
+    columns: dict[str, Any] = {"row": cases.rows}
+    if patient := source.find(chosen.patient or "patient"):
+        columns["patient"] = source.text(patient)
+    for name, matrix in matrices.items():
+        pairs = zip(matrix.values, matrix.present, strict=True)
+        columns[name] = pd.Series([vector if has else None for vector, has in pairs], dtype=object)
+    result = pd.DataFrame(columns)
+    if out is not None:
+        _write_parquet(result, schema.pictures, Path(out))
+    return result
+
+
+def _picture_columns(table: Table, recipe: Recipe) -> tuple[str, ...]:
+    if absent := [name for name in recipe.inputs + recipe.ignore if table.find(name) is None]:
+        raise InputError(*(table.absent(name, "--inputs or --ignore") for name in absent))
+    unmasked = [name for name in table.columns if plain(name) not in ("mask", "masks")]
+    wanted = {table.find(name) for name in recipe.inputs or unmasked}
+    wanted -= {table.find(name) for name in (*recipe.ignore, recipe.patient or "patient")}
+    found = tuple(n for n in table.columns if n in wanted and looks_like_pictures(table, n))
+    if not found:
+        raise InputError(f"{table.name} has no column of paths to pictures.")
+    return found
+
+
+def _write_parquet(frame: pd.DataFrame, vectors: tuple[str, ...], path: Path) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    kinds = {"row": pa.int64(), "patient": pa.string()}
+    kinds |= dict.fromkeys(vectors, pa.list_(pa.float32()))
+    schema = pa.schema([(name, kinds[name]) for name in frame.columns])
+    # Floats this varied do not compress, and trying costs more than writing them.
+    options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    with staged(path) as partial, pq.ParquetWriter(partial, schema, **options) as writer:
+        for start in range(0, len(frame), ROW_GROUP):
+            rows = frame.iloc[start : start + ROW_GROUP]
+            writer.write_table(pa.Table.from_pandas(rows, schema, preserve_index=False))

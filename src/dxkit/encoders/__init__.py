@@ -1,0 +1,1 @@
+"""Turning pictures into vectors with a pre-trained network."""

@@ -1,0 +1,70 @@
+"""The one error that users are expected to see, and the wording of its messages."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """The input or the options are wrong.
+
+    Attributes
+    ----------
+    problems
+        One sentence for each problem: where it is, what was found and what to do.
+    """
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__(*problems)
+        self.problems = list(problems)
+
+    def __str__(self) -> str:
+        if len(self.problems) == 1:
+            return self.problems[0]
+        return "\n  - ".join([f"{len(self.problems)} problems:", *self.problems])
+
+
+class Problems:
+    """Gathers problems, so that the user sees all of them at once.
+
+    As a context manager, it records an `InputError` and lets the work go on.
+    """
+
+    def __init__(self) -> None:
+        self.found: list[str] = []
+
+    def add(self, *problems: str) -> None:
+        self.found += problems
+
+    def raise_any(self) -> None:
+        if self.found:
+            raise InputError(*dict.fromkeys(self.found))
+
+    def __bool__(self) -> bool:
+        return bool(self.found)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, InputError):
+            self.add(*error.problems)
+        return isinstance(error, InputError)
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    """A number with its noun: "1 row", "1,200 rows"."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """The first few items, and how many more there are."""
+    words = [str(item) for item in items]
+    more = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + more
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the closest choice or, failing that, lists them."""
+    choices = list(choices)
+    close = get_close_matches(word, choices, n=1)
+    return f"Did you mean `{close[0]}`?" if close else f"Choose from {listing(choices, 20)}."

@@ -1,0 +1,66 @@
+"""What a reader must know before trusting the figures. Each caution has a stable code."""
+
+from collections.abc import Iterator
+from typing import Any, TypedDict
+
+import numpy as np
+
+from dxkit.errors import count, listing
+from dxkit.prepared import Prepared
+
+FEW_PATIENTS = 10
+
+
+class Caution(TypedDict):
+    code: str
+    text: str
+
+
+def of_cohort(data: Prepared) -> Iterator[Caution]:
+    """Cautions that need no model, so `check` gives them too."""
+    cohort = data.cohort
+    sizes = {
+        name: len(np.unique(cohort.patients[cohort.labels == n]))
+        for n, name in enumerate(cohort.schema.classes)
+    }
+    if few := [f"`{name}` ({n})" for name, n in sizes.items() if n < FEW_PATIENTS]:
+        yield Caution(
+            code="few-patients",
+            text=f"Fewer than {FEW_PATIENTS} patients have {listing(few)}. Figures for so rare "
+            "a class are very uncertain, and a class with one patient has none.",
+        )
+    if len(copies := data.copies):
+        rows = listing(cohort.cases.table.lines[cohort.cases.rows[copies]])
+        outcome = (
+            "Each set is kept in one fold and counts as one patient."
+            if not data.copies_straddle_folds
+            else "The fold column separates some of them, which flatters the results."
+        )
+        yield Caution(
+            code="identical-cases",
+            text=f"{count(len(copies), 'case')} belong to different patients who share an "
+            f"identical row or picture (rows {rows}). {outcome}",
+        )
+    if blank := int((~np.any([m.present for m in data.matrices.values()], axis=0)).sum()):
+        yield Caution(
+            code="no-inputs",
+            text=f"{count(blank, 'case has', 'cases have')} no input at all. The prediction for "
+            "such a case is the prevalence, and it counts in the results.",
+        )
+
+
+def of_performance(name: str, summary: dict[str, Any]) -> Iterator[Caution]:
+    """Cautions about the results on one set of cases."""
+    low = summary["metrics"]["auroc_macro"]["low"]
+    if low is not None and low <= 0.5:
+        yield Caution(
+            code="no-better-than-chance",
+            text=f"In {name}, the interval of the AUROC reaches 0.5. These data do not show "
+            "that the model does better than chance.",
+        )
+    if absent := [f"`{key}`" for key, one in summary["classes"].items() if not one["estimable"]]:
+        yield Caution(
+            code="not-estimable",
+            text=f"In {name}, there are too few patients to score {listing(absent)}. Averages "
+            "over classes leave them out.",
+        )

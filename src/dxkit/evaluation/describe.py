@@ -1,0 +1,49 @@
+"""The cohort table of a paper: who the patients were, in all and by class."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from dxkit.arrays import Array
+from dxkit.cohort.labelled import Cohort
+from dxkit.inputs import Matrix
+
+LEAST_CASES = 3
+"""The quartiles of fewer would be those patients' own values, and reports get shared."""
+
+
+def describe(cohort: Cohort, matrices: Mapping[str, Matrix]) -> dict[str, Any]:
+    """Counts and quartiles. Each list has an item for all cases, then one for each class."""
+    schema, table = cohort.schema, cohort.cases.table
+    strata = [cohort.labels >= 0] + [cohort.labels == n for n in range(len(schema.classes))]
+
+    def counts(cases: Array) -> list[int]:
+        return [int((cases & stratum).sum()) for stratum in strata]
+
+    features = []
+    for feature, values in zip(schema.features, cohort.cases.values.T, strict=True):
+        row: dict[str, Any] = {"name": feature.name, "missing": counts(np.isnan(values))}
+        if feature.levels:
+            row["levels"] = {level: counts(values == n) for n, level in enumerate(feature.levels)}
+        else:
+            row["quartiles"] = [_quartiles(values[stratum]) for stratum in strata]
+        features.append(row)
+    features += [
+        {"name": name, "missing": counts(~matrices[name].present)} for name in schema.pictures
+    ]
+    return {
+        "table": table.name,
+        "sha256": table.checksum,
+        "rows": len(table),
+        "cases": counts(strata[0]),
+        "patients": [len(np.unique(cohort.patients[stratum])) for stratum in strata],
+        "features": features,
+        "exclusions": cohort.exclusions,
+        "notes": cohort.notes,
+    }
+
+
+def _quartiles(values: Array) -> list[float] | None:
+    known = values[np.isfinite(values)]
+    return np.quantile(known, [0.25, 0.5, 0.75]).tolist() if len(known) >= LEAST_CASES else None

@@ -1,0 +1,1 @@
+"""Classifiers on a matrix, and the plain arrays that they leave behind."""

@@ -1,0 +1,40 @@
+"""The heads by name. To add one, write a function from a task to a scorer and list it here."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from dxkit.errors import InputError, suggestion
+from dxkit.heads import foreign, linear, trees
+from dxkit.heads.scorers import Scorer
+from dxkit.heads.task import Task
+
+Head = Callable[[Task], Scorer | foreign.Fitted]
+
+HEADS: dict[str, Head] = {
+    "linear": linear.fit_linear,
+    "shrunk": linear.fit_shrunk,
+    "kernel": linear.fit_kernel,
+    "forest": trees.fit_forest,
+    "boosting": trees.fit_boosting,
+}
+FOR_MEASUREMENTS = ("linear", "kernel", "forest", "boosting")
+FOR_VECTORS = ("linear", "shrunk")
+
+
+def choose_heads(wanted: Sequence[Any]) -> dict[str, Head]:
+    """Heads from built-in names, scikit-learn class names and classifier objects."""
+    heads: dict[str, Head] = {}
+    for item in wanted:
+        if isinstance(item, str) and not item.startswith("sklearn."):
+            if item not in HEADS:
+                raise InputError(f"There is no head `{item}`. {suggestion(item, HEADS)}")
+            heads[item] = HEADS[item]
+            continue
+        estimator = foreign.find(item) if isinstance(item, str) else item
+        name = type(estimator).__name__
+        if not any(hasattr(estimator, method) for method in ("predict_proba", "decision_function")):
+            raise InputError(f"The head {name} gives neither probabilities nor scores.")
+        name = f"{name} {len(heads) + 1}" if name in heads else name
+        heads[name] = partial(foreign.fit_foreign, estimator)
+    return heads

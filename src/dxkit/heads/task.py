@@ -1,0 +1,30 @@
+"""What a head is given to learn from."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dxkit.arrays import Array
+
+
+@dataclass
+class Task:
+    """Scaled features and labels. There are at least two classes, and none is without a case."""
+
+    x: Array
+    """Shape (cases, features), float32, centred."""
+    labels: Array
+    groups: Array
+    """Any split that a head makes must keep these whole."""
+    seed: int
+    shared: dict[str, Any] = field(default_factory=dict)
+    """Work that one head leaves for the others."""
+
+    @property
+    def n_classes(self) -> int:
+        return int(self.labels.max()) + 1
+
+    @property
+    def one_hot(self) -> Array:
+        return np.eye(self.n_classes)[self.labels]

@@ -1,0 +1,27 @@
+"""Probabilities by case: what every model gives, and every evaluation takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dxkit.arrays import Array
+
+
+@dataclass
+class Predictions:
+    """One or more models' probabilities for the same labelled cases."""
+
+    models: dict[str, Array]
+    """Each of shape (cases, classes). The first is the delivered model."""
+    labels: Array
+    groups: Array
+    """The unit of resampling: patients, joined where they share an identical case."""
+
+    @property
+    def probabilities(self) -> Array:
+        return next(iter(self.models.values()))
+
+
+def prediction_columns(probabilities: Array, classes: Sequence[str]) -> dict[str, object]:
+    """The columns `predicted` and `p_<class>`."""
+    columns: dict[str, object] = {"predicted": [classes[n] for n in probabilities.argmax(axis=1)]}
+    return columns | {f"p_{name}": probabilities[:, n] for n, name in enumerate(classes)}

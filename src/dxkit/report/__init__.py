@@ -1,0 +1,1 @@
+"""The report: words, figures and the page, all made from the results alone."""

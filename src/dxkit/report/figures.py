@@ -1,0 +1,130 @@
+"""The figures of one set of cases, drawn from its results."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from dxkit.report.drawing import COLOURS, GREY, INK, Drawing, axes, legend, short
+from dxkit.report.wording import Results, interval
+
+MOST_CURVES = len(COLOURS)
+
+
+def _curves(results: Results, part: Results) -> Iterator[tuple[str, str, Results]]:
+    """The name, colour and results of each class to draw: the largest, if there are many."""
+    names = [results["positive"]] if len(results["classes"]) == 2 else results["classes"]
+    sizes = results["cv"]["classes"]
+    largest = sorted(names, key=lambda name: -sizes[name]["cases"])[:MOST_CURVES]
+    for name, colour in zip([name for name in names if name in largest], COLOURS, strict=False):
+        if part["classes"][name]["estimable"]:
+            yield short(name), colour, part["classes"][name]
+
+
+def _unit_square(x_label: str, y_label: str) -> Axes:
+    ax = axes(x_label, y_label)
+    ax.plot([0, 1], [0, 1], color=GREY, lw=0.8, ls=":")
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    return ax
+
+
+def roc(results: Results, part: Results) -> Axes:
+    ax, entries = _unit_square("1 − specificity", "Sensitivity"), {}
+    for name, colour, one in _curves(results, part):
+        curve = one["curves"]["roc"]
+        (line,) = ax.plot(curve["false_positive_rate"], curve["sensitivity"], color=colour)
+        entries[line] = f"{name}  {interval(one['auroc'], 2)}"
+    legend(ax, entries, "lower right")
+    return ax
+
+
+def calibration(results: Results, part: Results) -> Axes:
+    ax, entries = _unit_square("Predicted probability", "Observed share"), {}
+    for name, colour, one in _curves(results, part):
+        bands = one["curves"]["calibration"]
+        x = [band["predicted"] for band in bands]
+        y, low, high = _columns([band["observed"] for band in bands])
+        ax.vlines(x, low, high, color=colour, alpha=0.35, lw=1)
+        entries[ax.plot(x, y, "o-", color=colour, ms=3.5, lw=1.2)[0]] = name
+    legend(ax, entries, "upper left")
+    return ax
+
+
+def decision(results: Results, part: Results) -> Axes:
+    ax, entries, top = axes("Threshold probability", "Net benefit"), {}, 0.05
+    for name, colour, one in _curves(results, part):
+        curve = one["curves"]["decision"]
+        entries[ax.plot(curve["threshold"], curve["model"], color=colour)[0]] = name
+        ax.plot(curve["threshold"], curve["treat_all"], color=colour, lw=0.8, ls="--", alpha=0.6)
+        top = max(top, *curve["model"])
+    entries[ax.plot([], [], color=GREY, lw=0.8, ls="--")[0]] = "act on everyone"
+    entries[ax.axhline(0, color=INK, lw=0.8)] = "act on no one"
+    ax.set(xlim=(0, 1), ylim=(-0.1 * top, (1.15 + 0.08 * np.ceil(len(entries) / 2)) * top))
+    legend(ax, entries, "upper right", columns=2)
+    return ax
+
+
+def risk(results: Results, part: Results) -> Axes:
+    ax, curves = axes("Predicted probability", ""), list(_curves(results, part))
+    for row, (name, colour, one) in enumerate(curves):
+        for key, side, fill in (("with", 1, colour), ("without", -1, GREY)):
+            counts = np.array(one["curves"]["risk"][key])
+            edges, heights = np.linspace(0, 1, len(counts) + 1), 0.45 * counts / counts.max()
+            ax.stairs(side * heights - row, edges, baseline=-row, fill=True, color=fill)
+        ax.axhline(-row, color=GREY, lw=0.5)
+        ax.text(0.5, 0.36 - row, name, ha="center", va="center", color=INK, fontsize=8.5)
+    if len(curves) == 1:
+        ax.text(0.5, -0.36, "the others", ha="center", va="center", color=INK, fontsize=8.5)
+    ax.set(xlim=(0, 1), ylim=(0.5 - max(1, len(curves)), 0.5), yticks=[])
+    ax.spines["left"].set_visible(False)
+    return ax
+
+
+def confusion(results: Results, part: Results) -> Axes:
+    counts, names = np.array(part["confusion"]), [short(name, 18) for name in results["classes"]]
+    margin = 0.5 + 0.066 * max(map(len, names))
+    ax = axes("Predicted", "True", left=margin, bottom=0.3 + 0.6 * margin)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    ax.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1.15, edgecolor="white", lw=1)
+    size = min(8.5, 110 / len(names))
+    for row, column in np.argwhere(counts if len(names) > 10 else counts + 1):
+        colour = "white" if shares[row, column] > 0.6 else INK
+        label = f"{counts[row, column]:,}"
+        ax.text(column + 0.5, row + 0.5, label, ha="center", va="center", color=colour, size=size)
+    ticks = np.arange(len(names)) + 0.5
+    ax.set_xticks(ticks, names, rotation=35, ha="right", rotation_mode="anchor", size=size)
+    ax.set_yticks(ticks, names, size=size)
+    ax.invert_yaxis()
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    return ax
+
+
+def comparison(results: Results, part: Results) -> Axes:
+    rows = part["comparison"]
+    names = [short(row["model"], 26) for row in rows]
+    ax = axes("AUROC, with 95% interval", "", left=0.3 + 0.066 * max(map(len, names)))
+    value, low, high = _columns([row["auroc_macro"] for row in rows])
+    y, colours = np.arange(len(rows)), [COLOURS[0]] + [GREY] * (len(rows) - 1)
+    ax.hlines(y, low, high, color=colours, lw=1.6)
+    ax.scatter(value, y, color=[COLOURS[0]] + [INK] * (len(rows) - 1), s=22, zorder=3)
+    ax.set_yticks(y, names)
+    ax.set_ylim(len(rows) - 0.5, -0.5)
+    ax.locator_params(axis="x", nbins=4)
+    return ax
+
+
+def _columns(estimates: list[Any]) -> Any:
+    return np.array([[one["value"], one["low"], one["high"]] for one in estimates], float).T
+
+
+DRAWERS: dict[str, Callable[[Results, Results], Axes]] = {
+    drawer.__name__: drawer for drawer in (roc, calibration, decision, risk, confusion, comparison)
+}
+
+
+def drawings(results: Results, name: str) -> Iterator[Drawing]:
+    """Every figure of the set `cv` or `test`."""
+    for key, draw in DRAWERS.items():
+        yield f"{key}_{name}", draw(results, results[name])

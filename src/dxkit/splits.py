@@ -1,0 +1,62 @@
+"""Every split of a cohort is made here, and none separates the cases of a group.
+
+A group is a patient, or patients joined by an identical case.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dxkit.arrays import Array
+
+INNER_FOLDS = 5
+REUSABLE_FOLDS = range(4, 7)
+
+
+@dataclass(frozen=True)
+class Split:
+    """Case numbers to fit on and to score, and the splits of `train` that tune the fit."""
+
+    train: Array
+    test: Array
+    inner: tuple["Split", ...] = ()
+
+
+def assign_folds(labels: Array, groups: Array, n_folds: int, seed: int) -> Array:
+    """A fold number for each case, spreading every class evenly and keeping groups whole."""
+    _, member = np.unique(groups, return_inverse=True)
+    cases = np.zeros((member.max() + 1, labels.max() + 1))
+    np.add.at(cases, (member, labels), 1)
+    shares = cases / np.maximum(cases.sum(axis=0), 1)
+    shuffled = np.random.default_rng(seed).permutation(len(cases))
+    # Groups that hold much of a class go first, while there is still room to balance them.
+    order = shuffled[np.argsort(-shares.max(axis=1)[shuffled], kind="stable")]
+    filled = np.zeros((min(n_folds, len(cases)), cases.shape[1]))
+    fold = np.empty(len(cases), int)
+    for group in order:
+        fold[group] = np.lexsort((filled.sum(axis=1), filled @ shares[group]))[0]
+        filled[fold[group]] += cases[group]
+    return fold[member]
+
+
+def nested_splits(labels: Array, groups: Array, folds: Array, seed: int) -> list[Split]:
+    """One split for each fold, then the final one, which trains on every case.
+
+    Where their number suits, the other outer folds serve as the inner ones. The fit that
+    leaves out folds i and j then serves both i and j, and five folds cost 16 fits, not 36.
+    """
+    cases = np.arange(len(folds))
+    outer = _leave_each_out(cases, folds)
+    splits = []
+    for split in [*outer, Split(cases, cases[:0])]:
+        train = split.train
+        if len(outer) in REUSABLE_FOLDS:
+            inner = folds[train]
+        else:
+            inner = assign_folds(labels[train], groups[train], INNER_FOLDS, seed)
+        splits.append(Split(train, split.test, _leave_each_out(train, inner)))
+    return splits
+
+
+def _leave_each_out(cases: Array, folds: Array) -> tuple[Split, ...]:
+    return tuple(Split(cases[folds != fold], cases[folds == fold]) for fold in np.unique(folds))
