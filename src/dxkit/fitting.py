@@ -26,9 +26,9 @@ from dxkit.predictions import Predictions, prediction_columns
 from dxkit.prepared import Prepared, prepare
 from dxkit.progress import log
 from dxkit.recipe import Recipe, make_recipe
+from dxkit.report.wording import SETS
 from dxkit.splits import assign_folds, nested_splits
 from dxkit.store import Stored
-from dxkit.report.wording import SETS
 from dxkit.study import Study, require_free
 
 RESULTS_FORMAT = 1
@@ -117,7 +117,8 @@ def fit(
     stored = Stored(
         __version__, chosen, schema, cohort.columns.patient, reader.encodings, trained.pipeline
     )
-    results = _provenance(stored, training, reader) | {"folds": len(set(folds))}
+    results = _provenance(stored, training, reader)
+    results["folds"] = len(set(folds))
     results["cautions"] = checked.cautions
     for name, (data, models, _) in scored.items():
         predictions = Predictions(models, data.cohort.labels, data.groups)
@@ -168,11 +169,13 @@ def _provenance(stored: Stored, training: Prepared, reader: InputReader) -> dict
         "encodings": encodings,
         "runtimes": reader.runtimes,
         "weights": {
-            name: dict(zip(branch.panel.scorers, branch.blend.weights.tolist(), strict=True))
+            name: dict(
+                zip(branch.panel.scorers, branch.blend.weights.mean(axis=1).tolist(), strict=True)
+            )
             for name, branch in pipeline.branches.items()
         },
         "fusion": [
-            dict(zip(one.inputs, one.blend.weights.tolist(), strict=True))
+            dict(zip(one.inputs, one.blend.weights.mean(axis=1).tolist(), strict=True))
             for one in pipeline.fusion.combinations
         ],
     }

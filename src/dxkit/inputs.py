@@ -30,7 +30,7 @@ class Matrix:
     def present(self) -> Array:
         if self.digests:
             return np.array([bool(case) for case in self.digests])
-        return ~np.isnan(self.values).all(axis=1)
+        return np.asarray(~np.isnan(self.values).all(axis=1))
 
 
 class InputReader:

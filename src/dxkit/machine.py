@@ -7,7 +7,8 @@ from typing import TypeVar
 from dxkit.errors import InputError
 from dxkit.progress import track
 
-T, U = TypeVar("T"), TypeVar("U")
+T = TypeVar("T")
+U = TypeVar("U")
 
 
 class Machine:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from dxkit.cohort.cases import Cases, read_cases
 from dxkit.cohort.schema import MEASUREMENTS
+from dxkit.encoders.weights import locate
 from dxkit.errors import Problems
 from dxkit.heads.scaling import TableScaler
 from dxkit.inputs import InputReader, Matrix
@@ -127,6 +128,7 @@ def load(
         replace = msgspec.structs.replace
         for name, old in stored.encodings.items():
             moved = replace(old.encoder, name=str(encoder), revision=None)
+            locate(moved)
             stored.encodings[name] = replace(old, encoder=moved)
     return Model(stored, Machine(jobs, device), path)
 

@@ -109,7 +109,7 @@ def _assemble(
     ids = rows.astype(str).astype(object)
     if columns.patient is not None:
         ids = table.text(columns.patient)[rows]
-        if blank := [row for row, name in zip(rows, ids, strict=True) if is_missing(name)]:
+        if blank := [int(row) for row, name in zip(rows, ids, strict=True) if is_missing(name)]:
             problems.add(
                 f"{table.at(blank, columns.patient)} is empty. Give every case its patient."
             )

@@ -22,7 +22,8 @@ from dxkit.progress import track
 
 AGREEMENT = 0.98
 TRIAL_PICTURES = 24
-T, U = TypeVar("T"), TypeVar("U")
+T = TypeVar("T")
+U = TypeVar("U")
 
 
 class Encoding(msgspec.Struct, frozen=True):

@@ -14,12 +14,13 @@ Head = Callable[[Task], Scorer | foreign.Fitted]
 HEADS: dict[str, Head] = {
     "linear": linear.fit_linear,
     "shrunk": linear.fit_shrunk,
+    "ridge": linear.fit_ridge,
     "kernel": linear.fit_kernel,
     "forest": trees.fit_forest,
     "boosting": trees.fit_boosting,
 }
 FOR_MEASUREMENTS = ("linear", "kernel", "forest", "boosting")
-FOR_VECTORS = ("linear", "shrunk")
+FOR_VECTORS = ("linear", "shrunk", "ridge")
 
 
 def choose_heads(wanted: Sequence[Any]) -> dict[str, Head]:

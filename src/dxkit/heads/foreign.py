@@ -42,14 +42,16 @@ class Fitted:
         try:
             with warnings.catch_warnings(action="ignore"):
                 graph = to_onnx(self.estimator, self.sample[:1], options={"zipmap": False})
-            scorer = Onnx(np.frombuffer(graph.SerializeToString(), np.uint8), self.logarithmic)
-            gap = abs(softmax(scorer(self.sample)) - softmax(self(self.sample))).max(axis=1)
+            content = np.frombuffer(graph.SerializeToString(), np.uint8)
+            for sign in (1.0, -1.0):
+                scorer = Onnx(content, self.logarithmic, sign)
+                gap = abs(softmax(scorer(self.sample)) - softmax(self(self.sample))).max(axis=1)
+                if np.quantile(gap, 0.95) < TOLERANCE:  # a tie may round to the other side
+                    return scorer
         except Exception as error:  # converters raise whatever they meet
             reason = str(error).strip().partition("\n")[0][:200]
             raise InputError(f"The head {name} cannot be stored as ONNX: {reason}") from error
-        if np.quantile(gap, 0.95) > TOLERANCE:  # ties may round to either side of a threshold
-            raise InputError(f"The head {name} predicts differently once stored as ONNX.")
-        return scorer
+        raise InputError(f"The head {name} predicts differently once stored as ONNX.")
 
 
 def find(name: str) -> Any:

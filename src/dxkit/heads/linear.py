@@ -1,8 +1,10 @@
 """Regularised logistic heads: on the features, and on a smooth kernel of them."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import linalg
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from dxkit.arrays import Array
 from dxkit.heads.scorers import Kernel, Linear, similarities
@@ -13,25 +15,46 @@ LANDMARKS = 256
 
 def fit_linear(task: Task, budget: float = 20) -> Linear:
     """Logistic regression whose features share a prior variance of `budget` in the log odds."""
-    x = task.x
-    strength = budget / max(x.shape[1], 20)
-    if x.shape[1] <= len(x):
-        return logistic(x, task.labels, strength)
-    # With more features than cases, the solution lies in the span of the cases. Solving it
-    # there gives the same weights, and each step costs cases squared.
-    if "span" not in task.shared:
-        gram = (x @ x.T).astype(float)
-        gram[np.diag_indices_from(gram)] += 1e-3 * gram.trace() / len(x)
-        task.shared["span"] = linalg.cholesky(gram, lower=True).astype(np.float32)
-    span = task.shared["span"]
-    small = logistic(span, task.labels, strength)
-    dual = linalg.solve_triangular(span, small.weights, lower=True, trans="T")
-    return Linear(x.T @ dual.astype(np.float32), small.bias)
+    strength = budget / max(task.x.shape[1], 20)
+    return _in_span(task, lambda x: logistic(x, task, strength))
 
 
 def fit_shrunk(task: Task) -> Linear:
     """Logistic regression with a far stronger penalty, for weak signals in many features."""
     return fit_linear(task, budget=1.5)
+
+
+def fit_ridge(task: Task) -> Linear:
+    """Least squares on the classes, a discriminant that wrong labels disturb less.
+
+    Dividing by the prevalence turns its output into log odds, to first order.
+    """
+    shares = task.one_hot.mean(axis=0)
+    targets = (task.one_hot / shares - 1).astype(np.float32)
+
+    def fit(x: Array) -> Linear:
+        ridge = Ridge(2.0 * task.x.shape[1], fit_intercept=False, copy_X=False).fit(x, targets)
+        return Linear(ridge.coef_.T, np.log(shares))
+
+    return _in_span(task, fit)
+
+
+def _in_span(task: Task, fit: Callable[[Array], Linear]) -> Linear:
+    """Fit a penalised linear model, on a smaller matrix that gives the same weights.
+
+    With more features than cases, the solution lies in the span of the cases.
+    """
+    x = task.x
+    if x.shape[1] <= len(x):
+        return fit(x)
+    if "span" not in task.shared:
+        gram = x @ x.T
+        gram[np.diag_indices_from(gram)] += 1e-3 * gram.trace() / len(x)
+        task.shared["span"] = np.linalg.cholesky(gram)
+    span = task.shared["span"]
+    small = fit(span)
+    dual = linalg.solve_triangular(span, small.weights, lower=True, trans="T", check_finite=False)
+    return Linear((dual.T.astype(np.float32) @ x).T, small.bias)
 
 
 def fit_kernel(task: Task) -> Kernel:
@@ -45,15 +68,16 @@ def fit_kernel(task: Task) -> Kernel:
     gamma = 0.25 / float(x.var(axis=0).sum())
     spectrum, axes = linalg.eigh(similarities(landmarks, landmarks, gamma), driver="evd")
     whiten = axes[:, spectrum > 1e-6] / np.sqrt(spectrum[spectrum > 1e-6])
-    fitted = logistic(similarities(x, landmarks, gamma) @ whiten, task.labels, 10)
+    fitted = logistic(similarities(x, landmarks, gamma) @ whiten, task, 10)
     return Kernel(landmarks, gamma, Linear(whiten @ fitted.weights, fitted.bias))
 
 
-def logistic(x: Array, labels: Array, strength: float) -> Linear:
+def logistic(x: Array, task: Task, strength: float) -> Linear:
     """Multinomial logistic regression with prior variance `strength` for each weight."""
-    two = labels.max() == 1
+    two = task.n_classes == 2
     # scikit-learn fits the difference of two classes' weights, which has twice the variance.
-    model = LogisticRegression(C=strength * (1 + two), tol=3e-4, max_iter=500).fit(x, labels)
+    model = LogisticRegression(C=strength * (1 + two), tol=3e-4, max_iter=500)
+    model.fit(x, task.labels, task.weights)
     weights, bias = model.coef_.T, model.intercept_
     if two:
         weights, bias = np.hstack([-weights, weights]) / 2, np.hstack([-bias, bias]) / 2

@@ -78,6 +78,8 @@ class Onnx(msgspec.Struct, frozen=True, dict=True, tag="onnx"):
 
     graph: Array
     logarithmic: bool
+    sign: float = 1.0
+    """-1 where the converter gives the decision function of the first of two classes."""
 
     def __call__(self, x: Array) -> Array:
         if "session" not in vars(self):
@@ -90,6 +92,8 @@ class Onnx(msgspec.Struct, frozen=True, dict=True, tag="onnx"):
                 self.graph.tobytes(), options, providers=["CPUExecutionProvider"]
             )
         output = vars(self)["session"].run(None, {"X": x})[1].astype(float)
+        if self.logarithmic and output.shape[1] <= 2:
+            output = self.sign * output[:, -1]
         return as_scores(output, self.logarithmic)
 
 

@@ -7,6 +7,9 @@ import numpy as np
 
 from dxkit.arrays import Array
 
+LIKENESS = 0.3
+"""The correlation that is assumed between two cases of one patient."""
+
 
 @dataclass
 class Task:
@@ -24,6 +27,12 @@ class Task:
     @property
     def n_classes(self) -> int:
         return int(self.labels.max()) + 1
+
+    @property
+    def weights(self) -> Array:
+        """Each case's worth, with mean 1. Ten cases of a patient say less than ten patients do."""
+        weights = 1 / (1 + LIKENESS * (np.bincount(self.groups)[self.groups] - 1))
+        return weights / weights.mean()
 
     @property
     def one_hot(self) -> Array:

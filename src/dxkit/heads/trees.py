@@ -30,7 +30,7 @@ def fit_forest(task: Task, n_trees: int = 120) -> Trees:
     return pack(trees, values, targets.mean(axis=0) / (n_trees + 1), logarithmic=False)
 
 
-def fit_boosting(task: Task, rounds: int = 80, rate: float = 0.15) -> Trees:
+def fit_boosting(task: Task, rounds: int = 100, rate: float = 0.12) -> Trees:
     """Gradient boosting of shallow trees, whose leaves take a penalised Newton step."""
     x, targets, n_classes = np.ascontiguousarray(task.x), task.one_hot, task.n_classes
     random = np.random.RandomState(task.seed)
@@ -42,7 +42,7 @@ def fit_boosting(task: Task, rounds: int = 80, rate: float = 0.15) -> Trees:
         probabilities = softmax(scores)
         residual, curvature = targets - probabilities, probabilities * (1 - probabilities)
         learner = DecisionTreeRegressor(
-            max_depth=depth, max_features=_features(x, 0.3), min_samples_leaf=3, random_state=random
+            max_depth=depth, max_features=_features(x, 0.5), min_samples_leaf=3, random_state=random
         )
         balanced = residual / np.sqrt(curvature.mean(axis=0) + 0.02)  # rare classes count too
         tree = learner.fit(x, balanced, _sample(x, 0.7, random), check_input=False).tree_

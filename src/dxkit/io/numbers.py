@@ -12,8 +12,29 @@ from dxkit.errors import InputError, count, listing
 from dxkit.io.table import Table, plain
 
 MISSING = frozenset(
-    "|na|n/a|n.a.|nan|null|<na>|?|-|--|–|—|.|missing|#n/a|#value!|#div/0!|#num!|#ref!".split("|")
+    [
+        "",
+        "na",
+        "n/a",
+        "n.a.",
+        "nan",
+        "null",
+        "<na>",
+        "?",
+        "-",
+        "--",
+        "–",
+        "—",
+        ".",
+        "missing",
+        "#n/a",
+        "#value!",
+        "#div/0!",
+        "#num!",
+        "#ref!",
+    ]
 )
+LIMITS = {"<": -2, "<=": -1, "≤": -1, ">=": 1, "≥": 1, ">": 2}
 NUMBER = re.compile(
     r"""(?P<limit>[<>]=?|[≤≥])?\s*
     (?P<sign>[-+−–])?\s*
@@ -35,7 +56,7 @@ class Numbers:
 
     values: Array
     limits: Array
-    """-1 where the true value is below the one given, 1 where it is above, else 0."""
+    """How the true value relates to the one given, as in `LIMITS`; 0 for equal."""
     words: Array
     """True where the cell holds text that is neither a number nor a sign for missing."""
     notes: list[str] = field(default_factory=list)
@@ -139,7 +160,7 @@ class NumberReader:
             )
         if units:
             numbers.notes.append(f"`{column}`: every value is taken to be in {units[0]}.")
-        if limits := np.count_nonzero(numbers.limits):
+        if limits := int(np.count_nonzero(numbers.limits)):
             numbers.notes.append(
                 f"`{column}`: {count(limits, 'value')} beyond an assay limit read as the limit."
             )
@@ -203,7 +224,7 @@ def _parse_cell(cell: str | float) -> float | _Spelling | None:
     marks = frozenset(m for m in SPELLS if digits.isalpha() or SPELLS[m].fullmatch(digits))
     if not marks:
         return None
-    limit = 0 if not match["limit"] else -1 if match["limit"][0] in "<≤" else 1
+    limit = LIMITS.get(match["limit"], 0)
     sign = "" if match["sign"] in (None, "+") else "-"
     unit = plain(match["unit"] or match["word"] or "")
     return _Spelling(digits, marks, sign, match["exponent"] or "", limit, unit)

@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from dxkit.arrays import Array
 
@@ -69,7 +69,7 @@ def _decode(file: io.BytesIO | Path, size: int) -> Image.Image:
             picture.draft(None, (2 * size, 2 * size))
         picture.load()
         ImageOps.exif_transpose(picture, in_place=True)
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise UnreadablePictureError("is empty or is not a picture") from None
     except Image.DecompressionBombError:
         raise UnreadablePictureError(f"has more than {MAX_PIXELS:,} pixels") from None

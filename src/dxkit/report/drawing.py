@@ -36,6 +36,11 @@ def axes(x_label: str, y_label: str, left: float = 0.7, bottom: float = 0.5) -> 
     return figure.add_axes((x, y, 0.96 - x, 0.96 - y), xlabel=x_label, ylabel=y_label)
 
 
+def margin(labels: list[str]) -> float:
+    """The inches that tick labels need beside a plot."""
+    return 0.3 + 0.068 * max(map(len, labels), default=0)
+
+
 def legend(ax: Axes, entries: dict[Any, str], where: Any, columns: int = 1) -> None:
     if entries:
         look: dict[str, Any] = {"fontsize": 7.5, "handlelength": 1.4, "edgecolor": "none"}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from dxkit.report.drawing import COLOURS, GREY, INK, Drawing, axes, legend, short
+from dxkit.report.drawing import COLOURS, GREY, INK, Drawing, axes, legend, margin, short
 from dxkit.report.wording import Results, interval
 
 MOST_CURVES = len(COLOURS)
@@ -34,7 +34,7 @@ def roc(results: Results, part: Results) -> Axes:
     for name, colour, one in _curves(results, part):
         curve = one["curves"]["roc"]
         (line,) = ax.plot(curve["false_positive_rate"], curve["sensitivity"], color=colour)
-        entries[line] = f"{name}  {interval(one['auroc'], 2)}"
+        entries[line] = f"{name}  {interval(one['auroc'])}"
     legend(ax, entries, "lower right")
     return ax
 
@@ -66,25 +66,27 @@ def decision(results: Results, part: Results) -> Axes:
 
 
 def risk(results: Results, part: Results) -> Axes:
-    ax, curves = axes("Predicted probability", ""), list(_curves(results, part))
-    for row, (name, colour, one) in enumerate(curves):
+    curves = list(_curves(results, part))
+    names, ticks = [name for name, _, _ in curves], [0.2 - row for row in range(len(curves))]
+    if len(results["classes"]) == 2:
+        names, ticks = [*names, "the others"], [*ticks, -0.2]
+    ax = axes("Predicted probability", "", left=margin(names))
+    for row, (_, colour, one) in enumerate(curves):
         for key, side, fill in (("with", 1, colour), ("without", -1, GREY)):
             counts = np.array(one["curves"]["risk"][key])
             edges, heights = np.linspace(0, 1, len(counts) + 1), 0.45 * counts / counts.max()
             ax.stairs(side * heights - row, edges, baseline=-row, fill=True, color=fill)
         ax.axhline(-row, color=GREY, lw=0.5)
-        ax.text(0.5, 0.36 - row, name, ha="center", va="center", color=INK, fontsize=8.5)
-    if len(curves) == 1:
-        ax.text(0.5, -0.36, "the others", ha="center", va="center", color=INK, fontsize=8.5)
-    ax.set(xlim=(0, 1), ylim=(0.5 - max(1, len(curves)), 0.5), yticks=[])
+    ax.set_yticks(ticks, names)
+    ax.set(xlim=(0, 1), ylim=(0.5 - max(1, len(curves)), 0.5))
+    ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     return ax
 
 
 def confusion(results: Results, part: Results) -> Axes:
     counts, names = np.array(part["confusion"]), [short(name, 18) for name in results["classes"]]
-    margin = 0.5 + 0.066 * max(map(len, names))
-    ax = axes("Predicted", "True", left=margin, bottom=0.3 + 0.6 * margin)
+    ax = axes("Predicted", "True", left=0.2 + margin(names), bottom=0.4 + 0.6 * margin(names))
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     ax.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1.15, edgecolor="white", lw=1)
     size = min(8.5, 110 / len(names))
@@ -104,7 +106,7 @@ def confusion(results: Results, part: Results) -> Axes:
 def comparison(results: Results, part: Results) -> Axes:
     rows = part["comparison"]
     names = [short(row["model"], 26) for row in rows]
-    ax = axes("AUROC, with 95% interval", "", left=0.3 + 0.066 * max(map(len, names)))
+    ax = axes("AUROC, with 95% interval", "", left=margin(names))
     value, low, high = _columns([row["auroc_macro"] for row in rows])
     y, colours = np.arange(len(rows)), [COLOURS[0]] + [GREY] * (len(rows) - 1)
     ax.hlines(y, low, high, color=colours, lw=1.6)

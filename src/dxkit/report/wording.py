@@ -32,10 +32,9 @@ METRICS = {
 
 def decimal(value: float, digits: int = 3) -> str:
     """A number that is never rounded up to a perfect 1, nor to a negative zero."""
-    rounded = round(value, digits) + 0.0
-    if rounded == 1 and value < 1 - 1e-9:
-        rounded -= 10**-digits
-    return f"{rounded:.{digits}f}".replace("-", "−")
+    if round(value, digits) == 1 and value < 1 - 1e-9:
+        return decimal(value, digits + 1) if digits < 4 else ">0.9999"
+    return f"{round(value, digits) + 0.0:.{digits}f}".replace("-", "−")
 
 
 def bounds(estimate: Estimate, digits: int = 3) -> str:

@@ -1,0 +1,61 @@
+"""What the benchmarks share: their arguments, and timing a whole command."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+HERE = Path(__file__).parent
+DXKIT = [sys.executable, "-m", "dxkit"]
+NO_TELEMETRY = {"HF_HUB_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELEMETRY": "1"}
+
+
+@dataclass
+class Run:
+    seconds: float
+    peak_mb: float
+    output: str
+
+
+def parser(description: str, peer: bool = False) -> argparse.ArgumentParser:
+    arguments = argparse.ArgumentParser(description=description)
+    arguments.add_argument("data", type=Path, help="folder with a folder for each cohort")
+    if peer:
+        arguments.add_argument("--peer-python", help="a Python that has AutoGluon; else no peer")
+    return arguments
+
+
+def timed(*command: object, cache: Path | None = None) -> Run:
+    """Run a command to its end. `cache` is dxkit's cache folder."""
+    environment = os.environ | NO_TELEMETRY | ({"DXKIT_CACHE": str(cache)} if cache else {})
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            [str(part) for part in command], env=environment, stdout=output, stderr=errors
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        output.seek(0)
+        errors.seek(0)
+        if status:
+            sys.exit(f"{command} failed:\n{errors.read()[-3000:]}")
+        unit = 1024**2 if sys.platform == "darwin" else 1024
+        return Run(seconds, usage.ru_maxrss / unit, output.read())
+
+
+def picture_table(data: Path, cohort: str) -> pd.DataFrame:
+    """A cohort's table with absolute paths, so that part of it can be saved anywhere."""
+    table = pd.read_csv(data / cohort / "cohort.csv", dtype={"patient": str})
+    return table.assign(image=[str((data / cohort / path).resolve()) for path in table["image"]])
+
+
+def row(*cells: object) -> None:
+    """Print a row of a Markdown table."""
+    texts = [f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells]
+    print("| " + " | ".join(texts) + " |", flush=True)

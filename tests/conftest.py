@@ -1,0 +1,54 @@
+import os
+
+import pytest
+from hypothesis import settings
+from synthetic import lab_table, picture_table
+
+import dxkit
+from dxkit.io.telemetry import silence
+
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+silence()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["DXKIT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    """A folder with a tiny EfficientNet of random weights."""
+    import timm
+    import torch
+
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("encoder")
+    network = timm.create_model("test_efficientnet", pretrained=False)
+    with torch.no_grad():  # settle the batch statistics, or the outputs all but vanish
+        for _ in range(30):
+            network(torch.randn(4, 3, 64, 64))
+    timm.models._hub.save_for_hf(network, str(folder), safe_serialization=True)
+    return {"encoder": str(folder), "image_size": 64}
+
+
+@pytest.fixture(scope="session")
+def lab_study(tmp_path_factory):
+    """A folder with a synthetic cohort.csv and test.csv, and their study."""
+    folder = tmp_path_factory.mktemp("labs")
+    lab_table().to_csv(folder / "cohort.csv", index=False)
+    lab_table(40, seed=1, prefix="t").to_csv(folder / "test.csv", index=False)
+    dxkit.fit(folder / "cohort.csv", test=folder / "test.csv", out=folder / "study", resamples=200)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def picture_study(tmp_path_factory, encoder):
+    """The same, for synthetic pictures and measurements together."""
+    folder = tmp_path_factory.mktemp("pictures")
+    table = picture_table(folder)
+    table.loc[:5, "image"] = ""
+    table.to_csv(folder / "cohort.csv", index=False)
+    dxkit.fit(folder / "cohort.csv", out=folder / "study", resamples=100, **encoder)
+    return folder

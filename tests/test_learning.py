@@ -1,0 +1,148 @@
+"""The learner: it learns, it does not leak, and its heads are what they claim to be."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, RidgeClassifier
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeRegressor
+from synthetic import auroc, lab_table, probabilities, quick_fit
+
+import dxkit
+from dxkit.arrays import log_softmax, softmax
+from dxkit.fusion import fit_fusion
+from dxkit.heads import foreign, linear, scaling, trees
+from dxkit.heads.catalogue import HEADS
+from dxkit.heads.task import Task
+
+
+def task(n=80, width=5, k=3):
+    x = np.random.default_rng(0).normal(size=(n, width)).astype(np.float32)
+    return Task(x - x.mean(axis=0), x[:, :k].argmax(axis=1), np.arange(n), 0)
+
+
+def test_near_identical_rows_of_a_patient_with_random_labels_score_at_chance():
+    random = np.random.default_rng(0)
+    patient = np.arange(150).repeat(4)
+    values = random.normal(size=(150, 8))[patient] + random.normal(0, 0.01, (600, 8))
+    table = pd.DataFrame(values).assign(patient=patient, label=random.integers(0, 2, 150)[patient])
+    study = dxkit.fit(table, resamples=100)
+    assert abs(auroc(study) - 0.5) < 0.12
+    assert study.results["cv"]["metrics"]["log_loss"]["value"] > 0.67
+    assert "no-better-than-chance" in [caution["code"] for caution in study.results["cautions"]]
+    assert auroc(dxkit.fit(table, patient="none", resamples=100)) > 0.9  # the trap is real
+
+
+@pytest.mark.parametrize("n_folds", [3, 5])
+def test_nothing_about_a_fold_reaches_the_model_that_scores_it(n_folds):
+    table = lab_table(90).assign(fold=np.arange(90) // 2 % n_folds)
+    changed, held = table.copy(), table.index[table["fold"] == 0]
+    changed.loc[held, "label"] = "ill"
+    changed.loc[held[1:], "crp"] *= 50
+    first, second = (dxkit.fit(t, fold="fold", resamples=100).predictions for t in (table, changed))
+    np.testing.assert_allclose(probabilities(first)[0], probabilities(second)[0], atol=1e-6)
+
+
+FOREIGN = [
+    "sklearn.svm.SVC",
+    "sklearn.naive_bayes.GaussianNB",
+    KNeighborsClassifier(9),
+    make_pipeline(StandardScaler(), RidgeClassifier()),
+]
+
+
+@pytest.mark.parametrize("classes", ["ab", "abc"])
+@pytest.mark.parametrize("head", [*HEADS, *FOREIGN], ids=str)
+def test_every_head_learns_and_survives_the_model_file(head, classes, tmp_path):
+    table = lab_table(90, tuple(classes))
+    study = quick_fit(table, heads=[head], folds=2)
+    assert auroc(study) > 0.68
+    study.model.save(tmp_path / "m.dxkit")
+    loaded = dxkit.load(tmp_path / "m.dxkit")
+    together = probabilities(loaded.predict(table))
+    np.testing.assert_array_equal(together, probabilities(study.model.predict(table)))
+    np.testing.assert_allclose(together[7:8], probabilities(loaded.predict(table[7:8])), atol=1e-6)
+
+
+def test_a_head_that_cannot_be_stored_is_refused():
+    with pytest.raises(dxkit.InputError, match="cannot be stored"):
+        quick_fit(lab_table(), heads=[DummyClassifier()])
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_foreign_heads_own_folds_keep_patients_whole():
+    grouped = task()
+    grouped.groups //= 4
+    for train, test in foreign.fit_foreign(LogisticRegressionCV(Cs=2), grouped).estimator.cv:
+        assert not set(grouped.groups[train]) & set(grouped.groups[test])
+
+
+def test_the_seed_decides_the_result_and_the_number_of_jobs_does_not():
+    runs = [
+        dxkit.fit(lab_table(60), resamples=100, seed=s, jobs=j) for s, j in ((1, 1), (1, 2), (2, 2))
+    ]
+    assert runs[0].results == runs[1].results != runs[2].results
+
+
+def test_a_class_of_one_patient_is_kept_and_marked():
+    table = lab_table(43, ("A", "C"))
+    table.loc[40:, ["patient", "label"]] = ["same", "B"]
+    study = dxkit.fit(table, resamples=100)
+    assert list(study.predictions.columns[-3:]) == ["p_A", "p_B", "p_C"]
+    assert (probabilities(study.predictions) > 0).all()
+    assert study.results["cv"]["classes"]["B"]["auroc"]["value"] is None
+    assert auroc(study) > 0.6
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        lab_table(5),
+        lab_table(30).assign(label=["ill"] * 2 + ["healthy"] * 28),
+        lab_table(20)[["patient", "label"]].assign(x=1.0),
+        lab_table(20).assign(crp=[np.inf, 1e300, -1e300] + [np.nan] * 17),
+    ],
+)
+def test_degenerate_cohorts_give_a_whole_study(table, tmp_path):
+    found = probabilities(dxkit.fit(table, out=tmp_path, resamples=100).predictions)
+    assert ((found > 0) & (found < 1)).all()
+    np.testing.assert_allclose(found.sum(axis=1), 1)
+
+
+def test_the_wide_shortcut_gives_ordinary_logistic_regression():
+    wide = task(40, 300)
+    expected = (
+        LogisticRegression(C=20 / 300, tol=1e-6).fit(wide.x, wide.labels).predict_proba(wide.x)
+    )
+    np.testing.assert_allclose(softmax(linear.fit_linear(wide)(wide.x)), expected, atol=5e-3)
+
+
+def test_packed_trees_predict_as_scikit_learn_does():
+    data, new = task(), task(300).x
+    fitted = [DecisionTreeRegressor(max_depth=d).fit(data.x, data.one_hot) for d in (1, 3, None)]
+    inner = [tree.tree_ for tree in fitted]
+    packed = trees.pack(inner, [tree.value[:, :, 0] for tree in inner], np.zeros(3), True)
+    np.testing.assert_allclose(packed(new), sum(tree.predict(new) for tree in fitted), atol=1e-6)
+
+
+def test_the_power_transform_matches_scipy():
+    x = np.random.default_rng(0).lognormal(size=(400, 1)) * 3 - 1
+    for power in scaling.POWERS:
+        np.testing.assert_allclose(scaling._yeo_johnson(x, power), stats.yeojohnson(x, power))
+    assert scaling._best_powers(x)[0] == pytest.approx(stats.yeojohnson_normmax(x[:, 0]), abs=0.15)
+
+
+def test_fusion_uses_what_each_case_has():
+    random = np.random.default_rng(0)
+    labels = random.integers(0, 2, 600)
+    logs = {name: log_softmax(np.eye(2)[labels] + random.normal(size=(600, 2))) for name in "ab"}
+    logs["a"][:2], logs["b"][1:3] = np.nan, np.nan
+    fused = fit_fusion(logs, labels)(logs)
+    expected = [np.exp(logs["b"][0]), np.bincount(labels) / 600, np.exp(logs["a"][2])]
+    np.testing.assert_allclose(fused[:3], expected, atol=1e-3)
+    right = np.arange(3, 600), labels[3:]
+    assert np.log(fused[right]).mean() > max(logs[name][right].mean() for name in "ab") + 0.05

@@ -1,0 +1,201 @@
+"""Our statistics against scikit-learn, statsmodels, SciPy and the definitions."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from sklearn import metrics as sk
+
+from dxkit.arrays import log_softmax, softmax
+from dxkit.calibration import fit_blend
+from dxkit.cohort.schema import Schema
+from dxkit.evaluation import metrics
+from dxkit.evaluation.bootstrap import estimate, resample
+from dxkit.evaluation.curves import class_curves
+from dxkit.evaluation.delong import delong
+from dxkit.evaluation.performance import Evaluation
+from dxkit.predictions import Predictions
+from dxkit.splits import assign_folds, nested_splits
+
+seeds = st.integers(0, 10_000)
+
+
+def scored(seed, n=150, k=3):
+    random = np.random.default_rng(seed)
+    labels = random.permutation(np.arange(n) % k)
+    scores = (np.eye(k)[labels] + random.normal(size=(n, k))).round(0)  # rounding makes ties
+    return labels, softmax(scores + np.arange(k) / 100), random
+
+
+def summary(labels, probabilities, groups=None, **others):
+    classes = tuple("ABCD"[: probabilities.shape[1]])
+    schema = Schema(classes, "B" if len(classes) == 2 else None, (), ())
+    groups = np.arange(len(labels)) if groups is None else groups
+    predictions = Predictions({"model": probabilities, **others}, np.array(labels), groups)
+    return Evaluation(predictions, schema, 400, 0).summary()
+
+
+@pytest.mark.parametrize("k", [2, 4])
+def test_every_metric_matches_scikit_learn(k):
+    labels, p, _ = scored(0, k=k)
+    labels[:30] = 0
+    found, hot, called = summary(labels, p), np.eye(k)[labels], p.argmax(axis=1)
+    expected = {
+        **{
+            f"auroc_{a}": sk.roc_auc_score(hot, p, average=a)
+            for a in ("macro", "micro", "weighted")
+        },
+        "auprc_macro": sk.average_precision_score(hot, p),
+        "log_loss": sk.log_loss(labels, p),
+        "brier": sk.brier_score_loss(labels, p[:, 1]) if k == 2 else ((p - hot) ** 2).mean() * k,
+        "accuracy": sk.accuracy_score(labels, called),
+        "top2_accuracy": sk.top_k_accuracy_score(labels, p, k=2) if k > 2 else 1,
+        "balanced_accuracy": sk.balanced_accuracy_score(labels, called),
+        "kappa": sk.cohen_kappa_score(labels, called),
+    }
+    assert {key: found["metrics"][key]["value"] for key in expected} == pytest.approx(expected)
+    truth, call = labels == 1, called == 1
+    assert [
+        found["classes"]["B"][key]["value"] for key in ("sensitivity", "specificity", "ppv", "npv")
+    ] == pytest.approx(
+        [
+            sk.recall_score(truth, call),
+            sk.recall_score(~truth, ~call),
+            sk.precision_score(truth, call),
+            sk.precision_score(~truth, ~call),
+        ]
+    )
+    assert found["confusion"] == sk.confusion_matrix(labels, called).tolist()
+
+
+@given(seeds)
+def test_weighted_areas_match_scikit_learn(seed):
+    labels, p, random = scored(seed)
+    truth, weights = labels == 0, random.poisson(1, (len(labels), 1)).astype(float)
+    for ours, theirs in (
+        (metrics.auroc, sk.roc_auc_score),
+        (metrics.auprc, sk.average_precision_score),
+    ):
+        expected = theirs(truth, p[:, 0], sample_weight=weights[:, 0])
+        assert ours(truth, p[:, 0], weights)[0] == pytest.approx(expected)
+
+
+@given(seeds)
+def test_calibration_line_matches_statsmodels(seed):
+    labels, p, random = scored(seed)
+    truth, logits = labels == 0, np.log(p[:, 0] / (1 - p[:, 0]))
+    weights = random.poisson(1, (len(labels), 1)).astype(float)
+    options = {"family": sm.families.Binomial(), "freq_weights": weights[:, 0]}
+    slope = sm.GLM(truth, sm.add_constant(logits), **options).fit().params[1]
+    intercept = sm.GLM(truth, np.ones(len(truth)), offset=logits, **options).fit().params[0]
+    found = np.ravel(metrics.calibration_line(truth, p[:, 0], weights))
+    assert found == pytest.approx([slope, intercept], abs=1e-4)
+
+
+def test_ece_by_hand():
+    p = np.array([[0.9, 0.1], [0.9, 0.1], [0.3, 0.7], [0.45, 0.55]])
+    found = metrics.ece(np.array([0, 1, 1, 0]), p, np.ones((4, 1)))[0]
+    assert found == pytest.approx((2 * 0.4 + 0.3 + 0.55) / 4)
+
+
+def test_net_benefit_by_hand():
+    curve = class_curves(np.array([1, 1, 0, 0], bool), np.array([0.9, 0.1, 0.6, 0.1]))["decision"]
+    at = curve["threshold"].index(0.2)
+    assert (curve["model"][at], curve["treat_all"][at]) == (1 / 4 - 0.25 / 4, 0.5 - 0.25 / 2)
+
+
+@given(seeds)
+def test_delong_matches_its_definition(seed):
+    labels, p, random = scored(seed, n=60)
+    truth, pair = labels == 0, np.stack([p[:, 0], p[:, 0] + random.normal(0, 0.3, 60).round(1)])
+    psi = (np.sign(pair[:, truth, None] - pair[:, None, ~truth]) + 1) / 2
+    covariance = np.cov(psi.mean(2)) / truth.sum() + np.cov(psi.mean(1)) / (~truth).sum()
+    contrast = np.array([1, -1])
+    z = contrast @ psi.mean((1, 2)) / np.sqrt(contrast @ covariance @ contrast)
+    assert delong(truth, *pair) == pytest.approx(2 * stats.norm.sf(abs(z)))
+
+
+def test_delong_is_offered_only_for_independent_cases():
+    labels, p, _ = scored(0, k=2)
+    other = scored(1, k=2)[1]
+    assert summary(labels, p, other=other)["comparison"][1]["delong_p"]["B"] < 0.01
+    assert not summary(labels, p, np.arange(150) // 2, other=other)["comparison"][1]["delong_p"]
+
+
+def test_comparisons_are_paired():
+    labels, p, _ = scored(0)
+    row = summary(labels, p, same=p.copy())["comparison"][1]
+    assert row["difference"]["log_loss"] == {"value": 0, "low": 0, "high": 0}
+
+
+def test_the_bootstrap_matches_scipy_and_ignores_repeated_cases():
+    values = np.random.default_rng(0).exponential(size=80)
+    expected = stats.bootstrap([values], np.mean, method="percentile", random_state=0)
+
+    def interval(copies):
+        cases, groups = values.repeat(copies), np.arange(80).repeat(copies)
+        found = estimate(resample(lambda w: {0: metrics.mean(cases, w)}, groups, 4000, 0)[0])
+        return found["low"], found["high"]
+
+    assert interval(1) == pytest.approx(expected.confidence_interval, abs=0.015)
+    assert interval(6) == pytest.approx(interval(1))
+
+
+def test_perfect_separation_has_an_honest_interval():
+    labels = np.r_[np.zeros(28, int), 1, 1]
+    found = summary(labels, softmax(np.eye(2)[labels] * np.linspace(2, 3, 30)[:, None]))["classes"][
+        "B"
+    ]
+    exact = stats.binomtest(2, 2).proportion_ci().low
+    assert (
+        found["auroc"]
+        == found["sensitivity"]
+        == {"value": 1, "low": pytest.approx(exact), "high": 1}
+    )
+    assert found["calibration_slope"]["value"] is None
+
+
+def test_calibration_keeps_the_order_of_a_backwards_model():
+    risks = np.tile([0.9, 0.8, 0.2, 0.1], 200)
+    logs = np.log(np.column_stack([1 - risks, risks]))[None]
+    calibrated = np.exp(fit_blend(logs, np.tile([0, 0, 1, 1], 200))(logs))[:4, 1]
+    assert (np.diff(calibrated) < 0).all() and 0 < calibrated.min() < calibrated.max() < 1
+
+
+@given(seeds, st.integers(0, 60))
+def test_calibration_never_reverses_a_ranking(seed, n):
+    random = np.random.default_rng(seed)
+    blend = fit_blend(log_softmax(random.normal(size=(1, n, 2))), random.integers(0, 2, n))
+    rising = log_softmax(np.column_stack([np.zeros(50), np.linspace(-6, 6, 50)]))
+    assert (np.diff(blend(rising[None])[:, 1]) > 0).all()
+
+
+@pytest.mark.parametrize("k", [2, 3])
+def test_a_blend_recovers_the_truth_from_overconfidence_and_noise(k):
+    random = np.random.default_rng(0)
+    true = random.normal(size=(8000, k))
+    labels = (true + random.gumbel(size=true.shape)).argmax(axis=1)
+    sources = log_softmax(np.stack([2 * true, random.normal(size=true.shape)]))
+    assert abs(np.exp(fit_blend(sources, labels)(sources)) - softmax(true)).mean() < 0.015
+
+
+@given(seeds, st.integers(2, 8))
+def test_no_split_at_any_depth_separates_a_patient(seed, n_folds):
+    random = np.random.default_rng(seed)
+    groups, labels = random.integers(0, 30, 90), random.integers(0, 3, 90)
+    *outer, final = nested_splits(labels, groups, assign_folds(labels, groups, n_folds, seed), seed)
+    assert sorted(np.concatenate([split.test for split in outer])) == list(range(90))
+    for split in [*outer, final]:
+        assert sorted(np.concatenate([inner.test for inner in split.inner])) == list(split.train)
+        for part in (split, *split.inner):
+            assert not set(groups[part.train]) & set(groups[part.test])
+            assert set(part.train) <= set(split.train)
+
+
+@given(seeds)
+def test_folds_are_stratified(seed):
+    labels = np.random.default_rng(seed).choice(3, 100, p=[0.8, 0.15, 0.05])
+    folds = assign_folds(labels, np.arange(100), 5, seed)
+    assert all(np.ptp(np.bincount(folds[labels == n], minlength=5)) <= 1 for n in range(3))

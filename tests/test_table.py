@@ -1,0 +1,165 @@
+"""Tables as people save them."""
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dxkit.errors import InputError
+from dxkit.io.numbers import NumberReader
+from dxkit.io.table import read_table, write_csv
+
+CLEAN = "patient,label,NA\n007,None,1.5\n07,Mild,2.25\n7,None,\n"
+
+
+def read(tmp_path, text, name="t.csv"):
+    (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return read_table(tmp_path / name)
+
+
+def numbers(cells, decimal=None, **others):
+    return NumberReader(read_table(pd.DataFrame({"x": cells, **others})), decimal)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", " , "),
+        "Study export,,\n,,\n" + CLEAN + ",,\n\n",
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace("07,Mild", "\npatient,label,NA\n07,Mild"),
+        CLEAN + "Total,,3.75\n",
+    ],
+)
+def test_layouts_read_as_the_clean_file(tmp_path, text):
+    table = read(tmp_path, text)
+    assert list(table.columns) == ["patient", "label", "NA"]
+    assert list(table.text("patient")) == ["007", "07", "7"]
+    assert list(table.text("label")) == ["None", "Mild", "None"]
+    np.testing.assert_array_equal(NumberReader(table).read("NA").values, [1.5, 2.25, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no rows"),
+        ("a,b\n", "no rows"),
+        ("a,a\n1,2\n", "two columns named `a`"),
+        ("a,b\n1,2\n1,2,3\n1,2\n", "row 3: more cells"),
+        ('a,b\n1,"2\n3,4\n5,6\n', "never closed"),
+        ("é,b\n1,2\n".encode("cp1252"), "not UTF-8"),
+        ("a,b\n1,2\n".encode("utf-16-le"), "not UTF-8"),
+    ],
+)
+def test_a_broken_file_gets_its_cause(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, content)
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet"])
+def test_a_damaged_binary_table_gets_a_message(tmp_path, name):
+    with pytest.raises(InputError, match="cannot be read"):
+        read(tmp_path, CLEAN, name)
+
+
+def test_workbook_sheets_are_never_guessed(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Only a note"])
+    sheet = book.create_sheet("data")
+    for row in (["Title"], [], ["patient", "x"], [7, 1.125], ["07", "<2"]):
+        sheet.append(row)
+    book.save(path := tmp_path / "t.xlsx")
+    table = read_table(path)
+    assert (list(table.text("patient")), list(table.lines)) == (["7", "07"], [4, 5])
+    assert list(NumberReader(table).read("x").values) == [1.125, 2]
+    book.copy_worksheet(book["data"])
+    book.save(path)
+    with pytest.raises(InputError, match="--sheet"):
+        read_table(path)
+    assert len(read_table(path, "data")) == 2
+
+
+def test_long_integer_ids_survive_parquet(tmp_path):
+    ids = pd.array([2**60 + 1, None, 2**60 + 2], "Int64")
+    pd.DataFrame({"patient": ids}).to_parquet(tmp_path / "t.parquet")
+    found = read_table(tmp_path / "t.parquet").text("patient")
+    assert list(found) == [str(2**60 + 1), "", str(2**60 + 2)]
+
+
+def test_assay_limits_and_words():
+    reader = numbers(["1.2", "<0.5", "> 35000", "≤3", "haemolysed", "?", "n/a"])
+    found = reader.read("x")
+    assert reader.is_numeric("x")
+    np.testing.assert_array_equal(found.values, [1.2, 0.5, 35000, 3, np.nan, np.nan, np.nan])
+    assert list(found.limits) == [0, -2, 2, -1, 0, 0, 0]
+    assert "3 values beyond" in found.notes[0] and "haemolysed" in found.notes[1]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["0,250", "1,125", "3,5"], [0.25, 1.125, 3.5]),
+        (["1,125", "3.5", "1,000,000"], [1125, 3.5, 1e6]),
+        (["1.125", "3,5", "2.000,25"], [1125, 3.5, 2000.25]),
+        (["1.015", "1.020"], [1.015, 1.02]),
+        (["1 250", "1\u202f250,5", "−3"], [1250, 1250.5, -3]),
+        (["12%", "1.5 %", "3"], [12, 1.5, 3]),
+        (["1,5E+03", "2"], [1500, 2]),
+    ],
+)
+def test_spellings_of_numbers(cells, expected):
+    assert list(numbers(cells).read("x").values) == expected
+
+
+def test_an_ambiguous_comma_is_asked_about_unless_the_table_settles_it():
+    with pytest.raises(InputError, match=r"row 0: column `x` holds 1,125.*--decimal"):
+        numbers(["1,125", "2"]).read("x")
+    assert numbers(["1,125", "2"], "point").read("x").values[0] == 1125
+    assert numbers(["1,125", "2"], y=["0,5", "1"]).read("x").values[0] == 1.125
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"), [(["1,5", "2.5"], "one mark"), (["5 mmol/L", "90 mg/dL"], "mixes units")]
+)
+def test_a_mixed_column_is_refused(cells, message):
+    with pytest.raises(InputError, match=message):
+        numbers(cells).read("x")
+
+
+@pytest.mark.parametrize("cells", [["1", "2", "3a", "3b", "2", "1"], ["-", "+", "++"], ["a", "b"]])
+def test_grades_are_categories(cells):
+    assert not numbers(cells).is_numeric("x")
+
+
+@given(
+    st.lists(st.floats(-1e7, 1e7).map(lambda x: round(x, 2)), min_size=1, max_size=8),
+    st.sampled_from([("", "."), (",", "."), ("", ","), (".", ","), (" ", ","), ("'", ".")]),
+)
+def test_any_number_survives_any_convention(values, marks):
+    spelled = [f"{v:,.2f}".translate(str.maketrans({",": marks[0], ".": marks[1]})) for v in values]
+    assert list(numbers(spelled).read("x").values) == values
+
+
+@given(st.text(',;\t"\n\r 1.a<-e', max_size=60))
+def test_any_text_is_read_or_refused(tmp_path_factory, text):
+    try:
+        table = read(tmp_path_factory.getbasetemp(), text)
+        reader = NumberReader(table)
+        assert all(len(reader.read(name).values) == len(table) for name in table.columns)
+    except InputError as error:
+        assert "t.csv" in str(error)
+
+
+def test_text_cannot_become_a_formula(tmp_path):
+    cells = ["=1+1", "@x", "+A1", "-cmd", "-3", "++", "007"]
+    write_csv(pd.DataFrame({"=h": cells}), tmp_path / "o.csv")
+    expected = ["'=h", "'=1+1", "'@x", "'+A1", "'-cmd", "-3", "++", "007"]
+    assert (tmp_path / "o.csv").read_text().split() == expected
