@@ -26,7 +26,9 @@ def internet_calls(folder, *arguments):
         "-e",
         "trace=connect,sendto,sendmsg,sendmmsg",
     ]
-    subprocess.run([*trace, sys.executable, *arguments], env=environment, cwd=folder, check=True)
+    subprocess.run(
+        [*trace, sys.executable, *arguments], env=environment, cwd=folder, check=True, timeout=180
+    )
     return [line for line in (folder / "trace").read_text().splitlines() if "AF_INET" in line]
 
 

@@ -8,10 +8,13 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from dxkit.checking import Check as Check
     from dxkit.checking import check as check
-    from dxkit.demos import demo as demo
+    from dxkit.demos.running import demo as demo
     from dxkit.embedding import embed as embed
     from dxkit.errors import InputError as InputError
+    from dxkit.explaining import explain as explain
     from dxkit.fitting import fit as fit
+    from dxkit.heads.networks import ContrastiveClassifier as ContrastiveClassifier
+    from dxkit.heads.networks import NetworkClassifier as NetworkClassifier
     from dxkit.model import Model as Model
     from dxkit.model import load as load
     from dxkit.model import predict as predict
@@ -21,13 +24,16 @@ if TYPE_CHECKING:
 # Imported on first use, so that each command loads only what it needs.
 _HOMES = {
     "Check": "checking",
+    "ContrastiveClassifier": "heads.networks",
     "InputError": "errors",
     "Model": "model",
+    "NetworkClassifier": "heads.networks",
     "Recipe": "recipe",
     "Study": "study",
     "check": "checking",
-    "demo": "demos",
+    "demo": "demos.running",
     "embed": "embedding",
+    "explain": "explaining",
     "fit": "fitting",
     "load": "model",
     "predict": "model",

@@ -46,6 +46,7 @@ def check(
     table: TableSource,
     *,
     test: TableSource | None = None,
+    labs: TableSource | None = None,
     recipe: str | Path | Recipe | None = None,
     jobs: int | None = None,
     **settings: Any,
@@ -58,7 +59,7 @@ def check(
         Only if the options are wrong or the file is no table. Other problems are returned.
     """
     reader, problems = InputReader(make_recipe(recipe, settings), Machine(jobs)), Problems()
-    return findings(*prepare(table, test, reader, problems, check_only=True), problems)
+    return findings(*prepare(table, test, labs, reader, problems, check_only=True), problems)
 
 
 def findings(training: Prepared, testing: Prepared | None, problems: Problems) -> Check:

@@ -12,15 +12,16 @@ import msgspec
 import dxkit
 from dxkit.errors import InputError, count
 from dxkit.progress import log
-from dxkit.recipe import Recipe
+from dxkit.recipe import REPEATED, Recipe
 
 SETTINGS = {field.name: field for field in msgspec.structs.fields(Recipe)}
-READING = ("sheet", "decimal")
+READING = ("labs", "sheet", "decimal", "dates")
 ENCODING = ("encoder", "image_size", "pooling", "precision")
 OPTIONS: dict[str, dict[str, Any]] = {
     "test": {"metavar": "TABLE", "help": "external cohort, scored once by the final model"},
+    "labs": {"metavar": "TABLE", "help": "lab results, a row for each: patient, time, test, value"},
     "recipe": {"metavar": "NAME", "help": "a built-in recipe or a .toml file; options override it"},
-    "overwrite": {"action": "store_true", "help": "replace a study that is already there"},
+    "overwrite": {"action": "store_true", "help": "replace results that are already there"},
     "jobs": {"type": int, "metavar": "N", "help": "cores to use (default: all)"},
     "device": {"help": "auto, cpu, cuda or mps, for the encoder (default: auto)"},
 }
@@ -54,12 +55,14 @@ def build_parser() -> argparse.ArgumentParser:
         return sub
 
     demo = command("demo", "run a whole study on built-in data", "DIR", ("overwrite", "jobs"))
-    demo.add_argument("name", nargs="?", default="breast-cancer", metavar="NAME", help="which data")
+    demo.add_argument(
+        "name", nargs="?", default="breast-cancer", metavar="NAME", help="breast-cancer or effusion"
+    )
     command(
         "check",
         "show how a table is understood, and every problem; train nothing",
         "",
-        ("test", "recipe", *SETTINGS, "jobs"),
+        ("test", "labs", "recipe", *SETTINGS, "jobs"),
         table=TABLE_HELP,
     )
     command(
@@ -69,15 +72,15 @@ def build_parser() -> argparse.ArgumentParser:
         (*SETTINGS, *OPTIONS),
         table=TABLE_HELP,
     )
-    predict = command(
-        "predict",
-        "apply a model to new cases",
-        "FILE.csv",
-        (*READING, "jobs", "device"),
-        model="model file or study folder",
-        table=TABLE_HELP,
-    )
-    predict.add_argument("--encoder", metavar="DIR", help="folder that holds the encoder's weights")
+    for name, text, out, more in (
+        ("predict", "apply a model to new cases", "FILE.csv", ()),
+        ("explain", "show how each column moved each case's prediction", "DIR", ("overwrite",)),
+    ):
+        options = (*READING, *more, "jobs", "device")
+        sub = command(
+            name, text, out, options, model="model file or study folder", table=TABLE_HELP
+        )
+        sub.add_argument("--encoder", metavar="DIR", help="folder that holds the encoder's weights")
     command(
         "embed",
         "turn the pictures of a table into vectors",
@@ -93,11 +96,16 @@ def _option(name: str) -> dict[str, Any]:
         return OPTIONS[name]
     field = SETTINGS[name]
     kind, meta = get_args(field.type)
+    if kind is bool:
+        return {"action": argparse.BooleanOptionalAction, "help": meta.description}
+    if name in REPEATED:
+        return {"action": "append", "metavar": "TEXT", "help": f"{meta.description}; repeatable"}
     choices = [word for part in (kind, *get_args(kind)) for word in get_args(part)]
     metavar = "|".join(word for word in choices if isinstance(word, str))
     default = f" (default: {field.default})" if field.default else ""
     return {
-        "metavar": metavar or {int: "N", tuple: "A,B"}.get(type(field.default), name.upper()),
+        "metavar": metavar
+        or {int: "N", float: "N", tuple: "A,B"}.get(type(field.default), name.upper()),
         "help": meta.description + default,
     }
 
@@ -113,6 +121,8 @@ def run(command: str, arguments: dict[str, Any]) -> None:
         print("No problems found.")
     elif command in ("fit", "demo"):
         print(f"\n{result}\n\nOpen {Path(out, 'report.html')}")
+    elif command == "explain":
+        print(f"Open {Path(out, 'explanations.html')}")
     else:
         flagged = int((result["flags"] != "").sum()) if command == "predict" else 0
         print(f"Wrote {count(len(result), 'row')} to {out}.")

@@ -1,39 +1,33 @@
 """`fit`: from a table to a validated model and its results."""
 
-import hashlib
-import platform
-from collections.abc import Mapping
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import msgspec
-import numpy as np
 import pandas as pd
 
 from dxkit import __version__
 from dxkit.arrays import Array
 from dxkit.checking import findings
 from dxkit.errors import Problems
-from dxkit.evaluation import cautions
-from dxkit.evaluation.describe import describe
-from dxkit.evaluation.performance import Evaluation
+from dxkit.evaluation import cautions, sections
+from dxkit.heads.catalogue import choose_heads
 from dxkit.inputs import InputReader
+from dxkit.insight.atlas import Atlas
+from dxkit.insight.contributions import make_background
+from dxkit.insight.importance import importance
+from dxkit.insight.odds import odds_ratios
 from dxkit.io.table import TableSource
+from dxkit.learner import Learner
 from dxkit.machine import Machine
 from dxkit.model import Model
-from dxkit.predictions import Predictions, prediction_columns
 from dxkit.prepared import Prepared, prepare
 from dxkit.progress import log
 from dxkit.recipe import Recipe, make_recipe
 from dxkit.report.wording import SETS
-from dxkit.splits import assign_folds, nested_splits
+from dxkit.results import Scored, map_points, provenance
+from dxkit.splits import Split, assign_folds, nested_splits
 from dxkit.store import Stored
 from dxkit.study import Study, require_free
-
-RESULTS_FORMAT = 1
-LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas")
-PICTURE_LIBRARIES = ("pillow", "timm", "torch", "openvino")
 
 
 def fit(
@@ -41,6 +35,7 @@ def fit(
     *,
     out: str | Path | None = None,
     test: TableSource | None = None,
+    labs: TableSource | None = None,
     recipe: str | Path | Recipe | None = None,
     overwrite: bool = False,
     jobs: int | None = None,
@@ -58,6 +53,8 @@ def fit(
         The study folder. Without it nothing is written until `Study.save`.
     test
         An external cohort, scored once by the final model.
+    labs
+        Lab results with a row for each (patient, time, test, value), for both cohorts.
     recipe
         A built-in recipe's name or a TOML file.
     overwrite
@@ -85,49 +82,19 @@ def fit(
         heads = list(heads) if isinstance(heads, list | tuple) else [heads]
     names = heads if not isinstance(heads, list) else [_head_name(head) for head in heads]
     chosen = make_recipe(recipe, settings | {"heads": names})
-    machine, problems = Machine(jobs, device), Problems()
+    reader, problems = InputReader(chosen, Machine(jobs, device)), Problems()
     if out is not None:
         require_free(Path(out), overwrite)
-
-    # scikit-learn takes a second to import, which a wrong option should not wait for.
-    from dxkit.heads.catalogue import choose_heads
-    from dxkit.learner import Learner
-
     fitters = choose_heads(heads if isinstance(heads, list) else chosen.heads)
-    reader = InputReader(chosen, machine)
-    training, testing = prepare(table, test, reader, problems)
+    training, testing = prepare(table, test, labs, reader, problems)
     problems.raise_any()
-    checked = findings(training, testing, problems)
-    log.info(checked.understanding())
+    log.info(findings(training, testing, problems).understanding())
 
-    cohort, schema = training.cohort, training.cohort.schema
-    folds = cohort.folds
-    if folds is None:
-        folds = assign_folds(cohort.labels, training.groups, chosen.folds, chosen.seed)
+    cohort = training.cohort
     learner = Learner(
-        schema, training.matrices, cohort.labels, training.groups, fitters, chosen.seed
+        cohort.schema, training.matrices, cohort.labels, training.groups, fitters, chosen
     )
-    trained = learner.train(
-        nested_splits(cohort.labels, training.groups, folds, chosen.seed), machine
-    )
-
-    scored = {"cv": (training, trained.out_of_fold, folds)}
-    if testing is not None:
-        scored["test"] = (testing, trained.predict_all(testing.matrices), np.array(None))
-    stored = Stored(
-        __version__, chosen, schema, cohort.columns.patient, reader.encodings, trained.pipeline
-    )
-    results = _provenance(stored, training, reader)
-    results["folds"] = len(set(folds))
-    results["cautions"] = checked.cautions
-    for name, (data, models, _) in scored.items():
-        predictions = Predictions(models, data.cohort.labels, data.groups)
-        results[name] = Evaluation(predictions, schema, chosen.resamples, chosen.seed).summary()
-        results[name]["cohort"] = describe(data.cohort, data.matrices) | _picture_checksums(data)
-        results["cautions"] += cautions.of_performance(SETS[name], results[name])
-    rows = pd.concat([_rows(name, *parts) for name, parts in scored.items()], ignore_index=True)
-
-    study = Study(results, rows, Model(stored, machine))
+    study = _run(learner, training, testing, reader)
     if out is not None:
         study.save(out, overwrite=overwrite)
     return study
@@ -137,55 +104,73 @@ def _head_name(head: Any) -> str:
     return head if isinstance(head, str) else " ".join(repr(head).split())
 
 
-def _rows(name: str, data: Prepared, models: Mapping[str, Array], folds: Array) -> pd.DataFrame:
-    cohort, classes = data.cohort, data.cohort.schema.classes
-    columns = {
-        "row": cohort.cases.rows,
-        "patient": cohort.ids,
-        "set": name,
-        "fold": np.broadcast_to(folds, len(cohort.ids)).astype(object),
-        "label": [classes[n] for n in cohort.labels],
-    }
-    return pd.DataFrame(columns | prediction_columns(next(iter(models.values())), classes))
+def _run(
+    learner: Learner, training: Prepared, testing: Prepared | None, reader: InputReader
+) -> Study:
+    cohort, recipe, machine = training.cohort, learner.recipe, reader.machine
+    folds, splits = _splits(training, recipe, 0)
+    trained = learner.train(splits, machine)
+    sets = [
+        Scored(
+            "cv",
+            training,
+            trained.out_of_fold,
+            trained.typicality(training.matrices),
+            folds,
+            recipe,
+        )
+    ]
+    if testing is not None:
+        models = trained.predict_all(testing.matrices)
+        typicality = trained.pipeline.typicality(testing.matrices, next(iter(models.values())))
+        sets.append(Scored("test", testing, models, typicality, None, recipe))
+    atlases = _atlases(learner, splits[0], machine) if recipe.maps else {}
+    stored = Stored(
+        dxkit=__version__,
+        recipe=recipe,
+        schema=cohort.schema,
+        patient=cohort.columns.patient,
+        encodings=reader.encodings,
+        pipeline=trained.pipeline,
+        background=make_background(cohort.cases.values, recipe.seed),
+        atlases=atlases,
+    )
 
-
-def _provenance(stored: Stored, training: Prepared, reader: InputReader) -> dict[str, Any]:
-    """What was run, on what, with which settings. It names no path of this machine."""
-    libraries = LIBRARIES + PICTURE_LIBRARIES * bool(stored.encodings)
-    settings, encodings = msgspec.to_builtins([stored.recipe, stored.encodings])
-    for encoder in (encoding["encoder"] for encoding in encodings.values()):
-        if encoder["revision"] is None:
-            settings["encoder"] = encoder["name"] = Path(encoder["name"]).name
-    pipeline = stored.pipeline
-    return {
-        "format": RESULTS_FORMAT,
-        "versions": {"dxkit": __version__, "python": platform.python_version()}
-        | {name: version(name) for name in libraries},
-        "settings": settings,
-        "label": training.cohort.columns.label,
-        "classes": list(stored.schema.classes),
-        "positive": stored.schema.positive,
-        "columns": training.cohort.columns.roles,
-        "encodings": encodings,
-        "runtimes": reader.runtimes,
-        "weights": {
-            name: dict(
-                zip(branch.panel.scorers, branch.blend.weights.mean(axis=1).tolist(), strict=True)
-            )
-            for name, branch in pipeline.branches.items()
+    results = provenance(stored, training, reader)
+    results |= {"folds": len(splits) - 1, "cautions": list(cautions.of_cohort(training))}
+    summaries = machine.map(Scored.summary, sets, "Scoring", "cohorts")
+    for scored, summary in zip(sets, summaries, strict=True):
+        results[scored.name] = summary
+        results["cautions"] += cautions.of_performance(SETS[scored.name], summary)
+    repeats = [
+        learner.train(_splits(training, recipe, n)[1], machine).out_of_fold
+        for n in range(1, recipe.repeats)
+    ]
+    results |= {
+        "repeats": sections.over_repeats(sets[0].evaluation, [trained.out_of_fold, *repeats])
+        if repeats
+        else None,
+        "importance": importance(learner, trained.folds, machine),
+        "odds_ratios": odds_ratios(learner, trained.pipeline),
+        "maps": {
+            name: map_points(name, one, sets, splits[0].test) for name, one in atlases.items()
         },
-        "fusion": [
-            dict(zip(one.inputs, one.blend.weights.mean(axis=1).tolist(), strict=True))
-            for one in pipeline.fusion.combinations
-        ],
     }
+    rows = pd.concat([scored.rows() for scored in sets], ignore_index=True)
+    return Study(results, rows, Model(stored, machine))
 
 
-def _picture_checksums(data: Prepared) -> dict[str, dict[str, str]]:
-    """One checksum for each picture column, of its files' checksums in order."""
-    return {
-        "pictures_sha256": {
-            name: hashlib.sha256(msgspec.json.encode(data.matrices[name].digests)).hexdigest()
-            for name in data.cohort.schema.pictures
-        }
-    }
+def _splits(training: Prepared, recipe: Recipe, repeat: int) -> tuple[Array, list[Split]]:
+    labels, groups, folds = training.cohort.labels, training.groups, training.cohort.folds
+    if folds is None:
+        folds = assign_folds(labels, groups, recipe.folds, recipe.seed + repeat)
+    return folds, nested_splits(labels, groups, folds, recipe.seed + repeat)
+
+
+def _atlases(learner: Learner, split: Split, machine: Machine) -> dict[str, Atlas]:
+    from dxkit.insight.maps import make_atlas  # loads torch
+
+    atlases = {name: make_atlas(learner, name, split, machine) for name in learner.schema.inputs}
+    for name in (name for name, atlas in atlases.items() if atlas is None):
+        log.info("Too few cases have `%s` for a map.", name)
+    return {name: atlas for name, atlas in atlases.items() if atlas is not None}

@@ -32,6 +32,9 @@ class Matrix:
             return np.array([bool(case) for case in self.digests])
         return np.asarray(~np.isnan(self.values).all(axis=1))
 
+    def take(self, cases: Array | list[int]) -> "Matrix":
+        return Matrix(self.values[cases], [self.digests[n] for n in cases] if self.digests else [])
+
 
 class InputReader:
     """Turns cases into matrices, and keeps encoders loaded between calls.

@@ -19,9 +19,11 @@ from dxkit.heads.catalogue import Head
 from dxkit.heads.foreign import Fitted
 from dxkit.heads.scaling import Scaler, Standardiser, TableScaler
 from dxkit.heads.task import Task
+from dxkit.heads.typicality import Typicality
 from dxkit.inputs import Matrix
 from dxkit.machine import Machine
 from dxkit.pipeline import Branch, Panel, Pipeline
+from dxkit.recipe import Recipe
 from dxkit.splits import Split
 
 DELIVERED = "delivered model"
@@ -57,7 +59,17 @@ class Trained:
 
     pipeline: Pipeline
     combiner: Combiner
+    folds: list[tuple[Split, Pipeline]]
     out_of_fold: dict[str, Array]
+
+    def typicality(self, matrices: Mapping[str, Matrix]) -> Array:
+        """That of each training case, according to the model that had not seen it."""
+        probabilities = self.out_of_fold[DELIVERED]
+        result = np.empty(len(probabilities))
+        for split, pipeline in self.folds:
+            held = {name: matrix.take(split.test) for name, matrix in matrices.items()}
+            result[split.test] = pipeline.typicality(held, probabilities[split.test])
+        return result
 
     def predict_all(self, matrices: Mapping[str, Matrix]) -> dict[str, Array]:
         branches = self.pipeline.branches.items()
@@ -74,71 +86,78 @@ class Learner:
     groups: Array
     heads: Mapping[str, Head]
     """Empty for the defaults."""
-    seed: int
+    recipe: Recipe
 
     def train(self, splits: Sequence[Split], machine: Machine) -> Trained:
         """Run `nested_splits`. Splits that train on the same cases share one fit."""
         *outer, final = splits
-        trains = [final.train] + [s.train for split in splits for s in (split, *split.inner)]
-        distinct = {train.tobytes(): train for train in trains}
-        jobs = [(key, name) for key in distinct for name in self.schema.inputs]
+        kept = {split.train.tobytes(): split.train for split in (final, *outer)}
+        trains = kept | {s.train.tobytes(): s.train for split in splits for s in split.inner}
+        jobs = [(key, name) for key in trains for name in self.schema.inputs]
 
-        def fit(job: tuple[bytes, str]) -> Panel | Array:
-            train, name = distinct[job[0]], job[1]
+        def fit(job: tuple[bytes, str]) -> tuple[Panel | None, Array]:
+            train, name = trains[job[0]], job[1]
             with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-                panel = self._fit_panel(name, train)
-            if len(train) == len(self.labels):
-                return _portable(panel)
+                panel = self._fit_panel(name, train, keep=job[0] in kept)
             unseen = np.setdiff1d(final.train, train)
             scores = np.full((len(panel.scorers), len(self.labels), len(panel.prevalence)), np.nan)
             scores[:, unseen] = panel(self.matrices[name], unseen)
-            return scores
+            if job[0] not in kept:
+                return None, scores
+            return panel if len(unseen) else _portable(panel), scores
 
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            results = dict(zip(jobs, machine.map(fit, jobs, "Training", "fits"), strict=True))
-        panels = {name: done for (_, name), done in results.items() if isinstance(done, Panel)}
+            done = dict(zip(jobs, machine.map(fit, jobs, "Training", "fits"), strict=True))
+        panels = {job: panel for job, (panel, _) in done.items() if panel is not None}
 
         def held_out(parts: Sequence[Split]) -> Scores:
             """The scores of each part's test cases, one part after another."""
             return {
-                name: np.hstack(
-                    [np.asarray(results[s.train.tobytes(), name])[:, s.test] for s in parts]
-                )
-                for name in panels
+                name: np.hstack([done[s.train.tobytes(), name][1][:, s.test] for s in parts])
+                for name in self.schema.inputs
             }
 
-        def combine(split: Split) -> Combiner:
+        def assemble(split: Split) -> tuple[Pipeline, Combiner]:
             cases = np.concatenate([part.test for part in split.inner])
-            return self._fit_combiner(held_out(split.inner), self.labels[cases])
+            combiner = self._fit_combiner(held_out(split.inner), self.labels[cases])
+            branches = {
+                name: Branch(panels[split.train.tobytes(), name], blend)
+                for name, blend in combiner.blends.items()
+            }
+            return Pipeline(branches, combiner.fusion), combiner
 
-        folds = [combine(split)(held_out([split])) for split in outer]
-        order = np.argsort(np.concatenate([split.test for split in outer]))
-        out_of_fold = {name: np.vstack([fold[name] for fold in folds])[order] for name in folds[0]}
-        combiner = combine(final)
-        branches = {name: Branch(panel, combiner.blends[name]) for name, panel in panels.items()}
-        return Trained(Pipeline(branches, combiner.fusion), combiner, out_of_fold)
+        folds, shape = [], (len(self.labels), len(self.schema.classes))
+        out_of_fold: dict[str, Array] = {}
+        for split in outer:
+            pipeline, combiner = assemble(split)
+            folds.append((split, pipeline))
+            for model, probabilities in combiner(held_out([split])).items():
+                out_of_fold.setdefault(model, np.empty(shape))[split.test] = probabilities
+        return Trained(*assemble(final), folds, out_of_fold)
 
     def heads_of(self, name: str) -> Mapping[str, Head]:
         default = catalogue.FOR_MEASUREMENTS if name == MEASUREMENTS else catalogue.FOR_VECTORS
         return self.heads or catalogue.choose_heads(default)
 
-    def _fit_panel(self, name: str, train: Array) -> Panel:
+    def _fit_panel(self, name: str, train: Array, keep: bool) -> Panel:
         matrix, heads = self.matrices[name], self.heads_of(name)
         train = train[matrix.present[train]]
         seen, labels = np.unique(self.labels[train], return_inverse=True)
         shares = prevalence(self.labels[train], len(self.schema.classes))
         if len(seen) > 1:
             values = matrix.values[train]
-            scaler = self._fit_scaler(name, values)
-            task = Task(scaler(values), labels, self.groups[train], self.seed)
+            scaler = self.fit_scaler(name, values)
+            task = Task(scaler(values), labels, self.groups[train], self.recipe.seed)
             if task.x.any():
                 scorers: dict[str, Any] = {head: fit(task) for head, fit in heads.items()}
-                return Panel(scaler, scorers, seen, shares)
+                typicality = Typicality.fit(task.x, self.labels[train]) if keep else None
+                return Panel(scaler, scorers, seen, shares, typicality)
         return Panel(None, dict.fromkeys(heads), seen, shares)
 
-    def _fit_scaler(self, name: str, values: Array) -> Scaler:
+    def fit_scaler(self, name: str, values: Array) -> Scaler:
         if name == MEASUREMENTS:
-            return TableScaler.fit(values, [len(f.levels) for f in self.schema.features])
+            n_levels = [len(feature.levels) for feature in self.schema.features]
+            return TableScaler.fit(values, n_levels, self.recipe.scaling == "range")
         return Standardiser.fit(values)
 
     def _fit_combiner(self, scores: Scores, labels: Array) -> Combiner:

@@ -1,7 +1,9 @@
 """Where the work runs."""
 
 import re
+import sys
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import TypeVar
 
 from dxkit.errors import InputError
@@ -35,7 +37,10 @@ class Machine:
         from joblib import Parallel, delayed
         from threadpoolctl import threadpool_limits
 
-        with threadpool_limits(1):
+        with threadpool_limits(1), ExitStack() as stack:
+            if torch := sys.modules.get("torch"):  # it keeps a count of its own
+                stack.callback(torch.set_num_threads, torch.get_num_threads())
+                torch.set_num_threads(1)
             parallel = Parallel(self.jobs, prefer="threads", return_as="generator")
             results = parallel(delayed(work)(item) for item in items)
             return list(track(results, len(items), title, unit))

@@ -10,6 +10,7 @@ from dxkit.calibration import Blend
 from dxkit.fusion import Fusion
 from dxkit.heads.scaling import Scaler
 from dxkit.heads.scorers import Scorer
+from dxkit.heads.typicality import Typicality
 from dxkit.inputs import Matrix
 
 DOUBT = 1e-3
@@ -25,6 +26,7 @@ class Panel(msgspec.Struct, frozen=True):
     seen: Array
     """The classes that the scorers know."""
     prevalence: Array
+    typicality: Typicality | None = None
 
     def __call__(self, matrix: Matrix, cases: Array | None = None) -> Array:
         """Log probabilities of shape (heads, cases, classes), NaN where the input is absent."""
@@ -57,3 +59,14 @@ class Pipeline(msgspec.Struct, frozen=True):
     def __call__(self, matrices: Mapping[str, Matrix]) -> Array:
         """Calibrated probabilities of shape (cases, classes)."""
         return self.fusion({name: branch(matrices[name]) for name, branch in self.branches.items()})
+
+    def typicality(self, matrices: Mapping[str, Matrix], probabilities: Array) -> Array:
+        """How typical each case is of its likeliest class: the mean over the inputs it has."""
+        called = probabilities.argmax(axis=1)
+        each = np.full((len(self.branches), len(called)), np.nan)
+        for row, (name, branch) in zip(each, self.branches.items(), strict=True):
+            panel, present = branch.panel, matrices[name].present
+            if panel.typicality and panel.scaler and present.any():
+                x = panel.scaler(matrices[name].values[present])
+                row[present] = panel.typicality(x, called[present])
+        return np.ma.masked_invalid(each).mean(axis=0).filled(np.nan)

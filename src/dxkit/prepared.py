@@ -1,5 +1,6 @@
 """A cohort that is ready to learn from: read, encoded and found free of problems."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,15 +10,19 @@ import pandas as pd
 from dxkit.arrays import Array
 from dxkit.cohort.groups import link, row_marks
 from dxkit.cohort.labelled import MIN_PATIENTS, Cohort, read_cohort, read_external
+from dxkit.cohort.labs import join_labs
 from dxkit.errors import Problems
 from dxkit.inputs import InputReader, Matrix
-from dxkit.io.table import TableSource, read_table
+from dxkit.io.table import Table, TableSource, read_table
+from dxkit.rules.applying import Rule, apply_rules
 
 
 @dataclass
 class Prepared:
     cohort: Cohort
     matrices: dict[str, Matrix]
+    rules: list[tuple[Rule, Array]]
+    """Each clinical rule, with its verdict on each case."""
 
     @cached_property
     def groups(self) -> Array:
@@ -42,18 +47,31 @@ class Prepared:
 def prepare(
     table: TableSource,
     test: TableSource | None,
+    labs: TableSource | None,
     reader: InputReader,
     problems: Problems,
     check_only: bool = False,
 ) -> tuple[Prepared, Prepared | None]:
     """Read the training table and any external one, gathering every problem of both."""
     recipe = reader.recipe
-    cohort = read_cohort(read_table(table, recipe.sheet), recipe, problems)
+
+    def read(source: TableSource, needed: Sequence[str] = ()) -> Table:
+        found = read_table(source, recipe.sheet)
+        if labs is not None:
+            join_labs(found, labs, recipe, needed)
+        return found
+
+    def rules(cohort: Cohort) -> list[tuple[Rule, Array]]:
+        classes = cohort.schema.classes
+        return apply_rules(cohort.cases, recipe, classes, problems) if classes else []
+
+    cohort = read_cohort(read(table), recipe, problems)
     external = None
     if test is not None and cohort.schema.classes:
         with problems:
-            external = read_external(read_table(test, recipe.sheet), recipe, cohort, problems)
-    training = Prepared(cohort, reader.read(cohort.cases, problems, check_only))
+            external = read_external(read(test, cohort.schema.lab_tests), recipe, cohort, problems)
+    verdicts = rules(cohort), rules(external) if external else []
+    training = Prepared(cohort, reader.read(cohort.cases, problems, check_only), verdicts[0])
     if not problems and len(set(training.groups)) < MIN_PATIENTS:
         problems.add(
             f"{cohort.cases.table.name}: so many patients share an identical picture that fewer "
@@ -61,7 +79,7 @@ def prepare(
         )
     if external is None:
         return training, None
-    testing = Prepared(external, reader.read(external.cases, problems, check_only))
+    testing = Prepared(external, reader.read(external.cases, problems, check_only), verdicts[1])
     known = {d for matrix in training.matrices.values() for case in matrix.digests for d in case}
     for name, matrix in testing.matrices.items():
         if shared := [n for n, case in enumerate(matrix.digests) if known.intersection(case)]:

@@ -12,9 +12,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from dxkit.arrays import Array
 from dxkit.cohort.schema import Schema
 from dxkit.encoders.embedder import Encoding
 from dxkit.errors import InputError
+from dxkit.insight.atlas import Atlas
 from dxkit.io.files import staged
 from dxkit.pipeline import Pipeline
 from dxkit.recipe import Recipe
@@ -33,6 +35,8 @@ class Stored(msgspec.Struct, frozen=True):
     patient: str | None
     encodings: dict[str, Encoding]
     pipeline: Pipeline
+    background: Array
+    atlases: dict[str, Atlas]
     format: int = FORMAT
 
 

@@ -7,8 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from dxkit.errors import InputError, listing
-from dxkit.io.files import require_writable, scratch
+from dxkit.io.files import require_unused, scratch
 from dxkit.io.table import write_csv
 from dxkit.model import MODEL_FILE, Model
 from dxkit.report.wording import summary
@@ -54,13 +53,7 @@ class Study:
 
 
 def require_free(out: Path, overwrite: bool) -> None:
-    """Refuse a folder in which a study would replace something, unless that was asked for."""
-    require_writable(out / RESULTS)
-    taken = [name for name in CONTENTS if (out / name).exists()]
-    if taken and not overwrite:
-        raise InputError(
-            f"{out} already holds {listing(taken)}. Name another folder, or add --overwrite."
-        )
+    require_unused(out, CONTENTS, overwrite)
 
 
 def _replace_contents(out: Path, new: Path) -> None:

@@ -32,6 +32,11 @@ class Cases:
     def table(self) -> Table:
         return self.numbers.table
 
+    @property
+    def lines(self) -> Array:
+        """The number by which the user finds each case."""
+        return self.table.lines[self.rows]
+
     def __len__(self) -> int:
         return len(self.rows)
 

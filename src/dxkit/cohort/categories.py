@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 
 from dxkit.arrays import Array
 from dxkit.errors import InputError, listing, suggestion
-from dxkit.io.numbers import is_missing
+from dxkit.io.numbers import MISSING, is_missing
 from dxkit.io.table import plain
 
 NEGATIVE = re.compile(
@@ -23,13 +23,15 @@ def spelling(text: str) -> str:
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", plain(text))
 
 
-def find_levels(cells: Array, column: str) -> tuple[tuple[str, ...], list[str]]:
+def find_levels(
+    cells: Array, column: str, missing: Container[str] = MISSING
+) -> tuple[tuple[str, ...], list[str]]:
     """The categories in order, each in its commonest spelling, and notes on those merged."""
     counts = Counter(cells.tolist())
     graded = any(text.startswith("+") for text in counts)  # then a dash is a grade
     spellings: dict[str, list[str]] = {}
     for text in sorted(counts, key=lambda text: (-counts[text], text)):
-        if not is_missing(text) or (graded and text == "-"):
+        if text.casefold() not in missing or (graded and text == "-"):
             spellings.setdefault(spelling(text), []).append(text)
     notes = [
         f"`{column}`: {listing(f'`{text}`' for text in texts[1:])} read as `{texts[0]}`."

@@ -36,6 +36,7 @@ class Columns:
     label: str | None = None
     patient: str | None = None
     fold: str | None = None
+    second_label: str | None = None
     features: list[Feature] = field(default_factory=list)
     pictures: list[str] = field(default_factory=list)
     roles: dict[str, str] = field(default_factory=dict)
@@ -56,7 +57,9 @@ def understand(numbers: NumberReader, recipe: Recipe, problems: Problems) -> Col
         columns.patient = table.find("patient")
     elif recipe.patient != "none":
         columns.patient = named(recipe.patient, "--patient")
+    columns.second_label = named(recipe.second_label, "--second-label")
     reserved = {columns.label: "label", columns.patient: "patient", columns.fold: "fold"}
+    reserved.setdefault(columns.second_label, "second label")
     wanted = {named(name, "--inputs") for name in recipe.inputs}
     ignored = {named(name, "--ignore") for name in recipe.ignore}
     for name in wanted & reserved.keys() - {None}:
@@ -96,7 +99,7 @@ def _add_input(columns: Columns, numbers: NumberReader, name: str, insist: bool)
     if not insist and (reason := _unusable(name, cells, numeric)):
         return f"left out: {reason}"
     if numeric:
-        columns.features.append(Feature(name))
+        columns.features.append(Feature(name, (), name in table.lab_tests))
         return "numeric"
     levels, notes = find_levels(table.text(name), name)
     if len(levels) > MAX_LEVELS:
@@ -104,7 +107,7 @@ def _add_input(columns: Columns, numbers: NumberReader, name: str, insist: bool)
             f"{table.name}: column `{name}` has {len(levels):,} categories, and the limit is "
             f"{MAX_LEVELS}. Group them, or leave the column out."
         )
-    columns.features.append(Feature(name, levels))
+    columns.features.append(Feature(name, levels, name in table.lab_tests))
     columns.notes += notes
     return f"categorical ({listing(levels, 4)})"
 

@@ -22,6 +22,15 @@ MAX_FOLDS = 50
 
 
 @dataclass
+class Ratings:
+    """Two raters' class numbers and the patient's number, for each row that both labelled."""
+
+    first: Array
+    second: Array
+    patients: Array
+
+
+@dataclass
 class Cohort:
     """A validated table. Each array has one item for each case."""
 
@@ -35,6 +44,7 @@ class Cohort:
     patients: Array
     """Patient numbers, from 0."""
     folds: Array | None = None
+    ratings: Ratings | None = None
     exclusions: dict[str, list[int]] = field(default_factory=dict)
     """For each reason, the rows left out, as the user numbers them."""
 
@@ -62,13 +72,15 @@ def read_cohort(table: Table, recipe: Recipe, problems: Problems) -> Cohort:
     if columns.label is not None:
         _check_classes(cohort, columns.label, problems)
     if columns.fold is not None:
+        if recipe.repeats > 1:
+            problems.add("--repeats draws new folds, so it cannot go with --fold. Use one.")
         cohort.folds = _read_folds(cohort, columns.fold, problems)
     return cohort
 
 
 def read_external(table: Table, recipe: Recipe, training: Cohort, problems: Problems) -> Cohort:
     """Read a test table as the training table was read, and refuse shared patients."""
-    columns = Columns()
+    columns = Columns(second_label=recipe.second_label and table.find(recipe.second_label))
     for role in ("label", "patient"):
         if (name := getattr(training.columns, role)) is not None:
             setattr(columns, role, table.find(name))
@@ -104,6 +116,12 @@ def _assemble(
             )
         if (labels < 0).any():
             exclusions["no label"] = table.lines[labels < 0].tolist()
+    ratings = None
+    if columns.second_label is not None and columns.label is not None:
+        ratings, disputed = _compare_raters(table, labels, schema, columns, columns.second_label)
+        if disputed.any():
+            exclusions["the two raters disagree"] = table.lines[disputed].tolist()
+        labels = np.where(disputed, -1, labels)
     rows = np.flatnonzero(labels >= 0)
 
     ids = rows.astype(str).astype(object)
@@ -117,7 +135,23 @@ def _assemble(
     if len(set(ids)) > len(set(patients)):
         columns.notes.append("Patient ids that differ only in case or spacing are one patient.")
     cases = read_cases(numbers, schema, rows, problems)
-    return Cohort(schema, columns, cases, labels[rows], ids, patients, exclusions=exclusions)
+    return Cohort(schema, columns, cases, labels[rows], ids, patients, None, ratings, exclusions)
+
+
+def _compare_raters(
+    table: Table, labels: Array, schema: Schema, columns: Columns, column: str
+) -> tuple[Ratings | None, Array]:
+    """The two raters' labels, and the rows on which they differ."""
+    cells = table.text(column)
+    own = categories.find_levels(cells, column)[0]
+    unknown = categories.encode(np.array(own, object), schema.classes)[0] < 0
+    second = categories.encode(cells, [*schema.classes, *np.array(own, object)[unknown]])[0]
+    both = (labels >= 0) & (second >= 0)
+    if single := int(((labels >= 0) & ~both).sum()):
+        columns.notes.append(f"`{column}` is empty for {count(single, 'case')}, kept on one label.")
+    patients = table.text(columns.patient) if columns.patient else table.lines
+    ratings = Ratings(labels[both], second[both], pd.factorize(patients[both])[0])
+    return ratings if both.any() else None, both & (labels != second)
 
 
 def _check_classes(cohort: Cohort, column: str, problems: Problems) -> None:

@@ -11,6 +11,8 @@ class Feature(msgspec.Struct, frozen=True):
 
     name: str
     levels: tuple[str, ...] = ()
+    from_labs: bool = False
+    """Whether it is a test from an export of lab results, which a later export may lack."""
 
 
 class Schema(msgspec.Struct, frozen=True):
@@ -25,6 +27,10 @@ class Schema(msgspec.Struct, frozen=True):
     def inputs(self) -> list[str]:
         """The name of each input, which is fitted apart and then fused."""
         return [MEASUREMENTS] * bool(self.features) + list(self.pictures)
+
+    @property
+    def lab_tests(self) -> list[str]:
+        return [feature.name for feature in self.features if feature.from_labs]
 
     @property
     def reported(self) -> list[int]:

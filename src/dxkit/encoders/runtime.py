@@ -85,7 +85,10 @@ class OpenVino:
                     "ENABLE_CPU_PINNING": False,
                 }
                 model = self._core.read_model(self._converted())
-                self._compiled[precision] = self._core.compile_model(model, "CPU", options)
+                compiled = self._core.compile_model(model, "CPU", options)
+                # OpenVINO can deadlock if two threads hand it their first array at once.
+                compiled([np.zeros(tuple(compiled.input().shape), np.float32)])
+                self._compiled[precision] = compiled
             return self._compiled[precision]
 
     def _converted(self) -> Path:

@@ -30,7 +30,7 @@ def of_cohort(data: Prepared) -> Iterator[Caution]:
             "a class are very uncertain, and a class with one patient has none.",
         )
     if len(copies := data.copies):
-        rows = listing(cohort.cases.table.lines[cohort.cases.rows[copies]])
+        rows = listing(cohort.cases.lines[copies])
         outcome = (
             "Each set is kept in one fold and counts as one patient."
             if not data.copies_straddle_folds

@@ -35,6 +35,7 @@ def describe(cohort: Cohort, matrices: Mapping[str, Matrix]) -> dict[str, Any]:
     return {
         "table": table.name,
         "sha256": table.checksum,
+        "joined_sha256": table.joined,
         "rows": len(table),
         "cases": counts(strata[0]),
         "patients": [len(np.unique(cohort.patients[stratum])) for stratum in strata],

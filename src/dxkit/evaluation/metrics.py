@@ -18,7 +18,7 @@ def share(part: Array, whole: Array, weights: Array) -> Array:
 
 def auroc(truth: Array, scores: Array, weights: Array) -> Array:
     """The chance that a positive case outranks a negative one; a tie counts as half."""
-    above, at_or_above, negatives = _outranking(scores[truth], scores[~truth], weights[~truth])
+    above, at_or_above, negatives = outranking(scores[truth], scores[~truth], weights[~truth])
     positives = weights[truth]
     beaten = (positives * (above + at_or_above)).sum(axis=0) / 2
     return 1 - beaten / (positives.sum(axis=0) * negatives)
@@ -27,12 +27,12 @@ def auroc(truth: Array, scores: Array, weights: Array) -> Array:
 def auprc(truth: Array, scores: Array, weights: Array) -> Array:
     """Average precision, without interpolation."""
     positives = weights[truth]
-    _, true, total = _outranking(scores[truth], scores[truth], positives)
-    _, false, _ = _outranking(scores[truth], scores[~truth], weights[~truth])
+    _, true, total = outranking(scores[truth], scores[truth], positives)
+    _, false, _ = outranking(scores[truth], scores[~truth], weights[~truth])
     return (positives * true / np.maximum(true + false, 1e-12)).sum(axis=0) / total
 
 
-def _outranking(cuts: Array, scores: Array, weights: Array) -> tuple[Array, Array, Array]:
+def outranking(cuts: Array, scores: Array, weights: Array) -> tuple[Array, Array, Array]:
     """The weight of the scores above each cut, at or above it, and in all."""
     order = np.argsort(-scores, kind="stable")
     running = np.zeros((len(scores) + 1, weights.shape[1]))

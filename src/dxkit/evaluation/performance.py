@@ -25,7 +25,7 @@ BY_CLASS = (
     "calibration_slope",
     "calibration_intercept",
 )
-COMPARED = ("auroc_macro", "log_loss", "accuracy")
+COMPARED = ("auroc_macro", "auroc_weighted", "auroc_micro", "log_loss", "accuracy", "top2_accuracy")
 UNBOUNDED = ("log_loss", "brier", "ece", "calibration_slope", "calibration_intercept")
 
 
@@ -90,22 +90,33 @@ class Evaluation:
         def each(key: str) -> Array:
             return np.array([draws[key, n] for n in self.estimable]).reshape(-1, weights.shape[1])
 
-        sizes = (labels == np.array(self.estimable)[:, None]) @ weights
-        one_hot = labels[:, None] == np.arange(probabilities.shape[1])
-        return draws | {
-            "auroc_macro": _average(each("auroc")),
-            "auroc_micro": metrics.auroc(
-                one_hot.ravel(), probabilities.ravel(), weights.repeat(one_hot.shape[1], axis=0)
-            ),
-            "auroc_weighted": np.nansum(each("auroc") * sizes, axis=0) / sizes.sum(axis=0),
-            "auprc_macro": _average(each("auprc")),
+        return (
+            draws
+            | self.headline(probabilities, weights)
+            | {
+                "auprc_macro": _average(each("auprc")),
+                "brier": metrics.brier(labels, probabilities, weights),
+                "ece": metrics.ece(labels, probabilities, weights),
+                "balanced_accuracy": _average(each("sensitivity")),
+                "kappa": metrics.kappa(labels, self.predicted, weights),
+            }
+        )
+
+    def headline(self, probabilities: Array, weights: Array) -> dict[str, Array]:
+        """The metrics on which models are compared."""
+        labels, classes = self.labels, np.arange(probabilities.shape[1])
+        areas = np.array(
+            [metrics.auroc(labels == n, probabilities[:, n], weights) for n in self.estimable]
+        ).reshape(-1, weights.shape[1])
+        sizes = (labels == classes[self.estimable, None]) @ weights
+        pooled = (labels[:, None] == classes).ravel(), probabilities.ravel()
+        return {
+            "auroc_macro": _average(areas),
+            "auroc_weighted": np.nansum(areas * sizes, axis=0) / sizes.sum(axis=0),
+            "auroc_micro": metrics.auroc(*pooled, weights.repeat(len(classes), axis=0)),
             "log_loss": metrics.log_loss(labels, probabilities, weights),
-            "brier": metrics.brier(labels, probabilities, weights),
-            "ece": metrics.ece(labels, probabilities, weights),
             "accuracy": metrics.top_k(labels, probabilities, 1, weights),
             "top2_accuracy": metrics.top_k(labels, probabilities, 2, weights),
-            "balanced_accuracy": _average(each("sensitivity")),
-            "kappa": metrics.kappa(labels, self.predicted, weights),
         }
 
     def _estimate(self, key: str, draws: Array, cases: Array | None = None) -> Estimate:
@@ -144,18 +155,14 @@ class Evaluation:
     def _comparison(self) -> list[dict[str, Any]]:
         """Each model's scores, and how far above or below the delivered one's they are."""
         labels, (delivered, *others) = self.labels, self.predictions.models
-        # Of two classes, each has the same AUROC.
-        ranked = self.estimable[:1] if len(self.schema.classes) == 2 else self.estimable
 
         def statistics(weights: Array) -> dict[tuple[str, str], Array]:
-            draws = {}
-            for name in others:
-                p = self.predictions.models[name]
-                areas = np.array([metrics.auroc(labels == n, p[:, n], weights) for n in ranked])
-                draws[name, "auroc_macro"] = _average(areas.reshape(-1, weights.shape[1]))
-                draws[name, "log_loss"] = metrics.log_loss(labels, p, weights)
-                draws[name, "accuracy"] = metrics.top_k(labels, p, 1, weights)
-            return draws
+            models = self.predictions.models
+            return {
+                (name, key): values
+                for name in others
+                for key, values in self.headline(models[name], weights).items()
+            }
 
         draws = self.resample(statistics) | {(delivered, key): self._draws[key] for key in COMPARED}
         independent = self.patients() == len(labels)

@@ -2,22 +2,27 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from pkgutil import resolve_name
 from typing import Any
 
 from dxkit.errors import InputError, suggestion
-from dxkit.heads import foreign, linear, trees
+from dxkit.heads import foreign
 from dxkit.heads.scorers import Scorer
 from dxkit.heads.task import Task
 
 Head = Callable[[Task], Scorer | foreign.Fitted]
 
-HEADS: dict[str, Head] = {
-    "linear": linear.fit_linear,
-    "shrunk": linear.fit_shrunk,
-    "ridge": linear.fit_ridge,
-    "kernel": linear.fit_kernel,
-    "forest": trees.fit_forest,
-    "boosting": trees.fit_boosting,
+# Named rather than imported, so that only a study with networks waits for torch.
+HEADS = {
+    "linear": "linear:fit_linear",
+    "shrunk": "linear:fit_shrunk",
+    "ridge": "linear:fit_ridge",
+    "kernel": "linear:fit_kernel",
+    "forest": "trees:fit_forest",
+    "random-forest": "trees:fit_random_forest",
+    "boosting": "trees:fit_boosting",
+    "network": "networks:fit_network",
+    "contrastive": "networks:fit_contrastive",
 }
 FOR_MEASUREMENTS = ("linear", "kernel", "forest", "boosting")
 FOR_VECTORS = ("linear", "shrunk", "ridge")
@@ -30,7 +35,7 @@ def choose_heads(wanted: Sequence[Any]) -> dict[str, Head]:
         if isinstance(item, str) and not item.startswith("sklearn."):
             if item not in HEADS:
                 raise InputError(f"There is no head `{item}`. {suggestion(item, HEADS)}")
-            heads[item] = HEADS[item]
+            heads[item] = resolve_name(f"dxkit.heads.{HEADS[item]}")
             continue
         estimator = foreign.find(item) if isinstance(item, str) else item
         name = type(estimator).__name__

@@ -10,13 +10,18 @@ from dxkit.arrays import Array
 from dxkit.heads.scorers import Kernel, Linear, similarities
 from dxkit.heads.task import Task
 
+BUDGET = 20.0
 LANDMARKS = 256
 
 
-def fit_linear(task: Task, budget: float = 20) -> Linear:
+def fit_linear(task: Task, budget: float = BUDGET) -> Linear:
     """Logistic regression whose features share a prior variance of `budget` in the log odds."""
-    strength = budget / max(task.x.shape[1], 20)
-    return _in_span(task, lambda x: logistic(x, task, strength))
+    return _in_span(task, lambda x: logistic(x, task, prior_variance(task, budget)))
+
+
+def prior_variance(task: Task, budget: float = BUDGET) -> float:
+    """That of each weight, which is at most 1 by default."""
+    return budget / max(task.x.shape[1], BUDGET)
 
 
 def fit_shrunk(task: Task) -> Linear:

@@ -10,6 +10,8 @@ from dxkit.arrays import Array
 LIMIT = 5.0
 """Standard deviations past which a value has no further effect, so one typo cannot dominate."""
 POWERS = np.linspace(-1, 2, 13)
+NORMAL_RANGE = 3.3
+"""Standard deviations between the 5th and 95th percentiles of a normal distribution."""
 INDICATOR = 1.5
 """The step of a yes-or-no feature. Standardising one would blow up its rare answer."""
 
@@ -49,6 +51,9 @@ class TableScaler(msgspec.Struct, frozen=True, tag="table"):
     """The category that the column indicates, or -1 for a number."""
     low: Array
     high: Array
+    """The extremes of the training data."""
+    floor: Array
+    ceiling: Array
     fill: Array
     unit: Array
     power: Array
@@ -59,8 +64,12 @@ class TableScaler(msgspec.Struct, frozen=True, tag="table"):
     missing_share: Array
 
     @classmethod
-    def fit(cls, values: Array, n_levels: Sequence[int]) -> "TableScaler":
-        """`n_levels` gives the number of categories of each feature, or 0 for a number."""
+    def fit(cls, values: Array, n_levels: Sequence[int], by_range: bool = False) -> "TableScaler":
+        """`n_levels` gives the number of categories of each feature, or 0 for a number.
+
+        `by_range` follows Lee et al. 2022 instead: impute the mode, clip to the 5th and 95th
+        percentiles, and scale by that range.
+        """
         pairs = [(n, level) for n, k in enumerate(n_levels) for level in range(k) or [-1]]
         source, level = np.array(pairs).T
         x = _expand(values, source, level)
@@ -74,20 +83,32 @@ class TableScaler(msgspec.Struct, frozen=True, tag="table"):
         binary = ((x == low) | (x == high) | np.isnan(x)).all(axis=0)
         fill = np.where(binary, known.mean(axis=0), np.ma.median(known, axis=0))
         unit = np.ma.median(np.ma.masked_equal(abs(known), 0), axis=0).filled(1) / 10
-        power = np.where(binary, 1, _best_powers(x / unit))
-        normal = _yeo_johnson(x / unit, power)
-        scale = np.where(binary, INDICATOR * unit / (high - low), 1 / np.nanstd(normal, axis=0))
+        floor, ceiling = np.full_like(low, -np.inf), np.full_like(low, np.inf)
+        if by_range:
+            floor, ceiling = np.nanquantile(x, [0.05, 0.95], axis=0).reshape(2, -1)
+            floor, ceiling = np.where(floor < ceiling, [floor, ceiling], [low, high])
+            fill, power = np.array([_mode(column) for column in x.T]), np.ones_like(low)
+            normal = x.clip(floor, ceiling) / unit
+            spread = (ceiling - floor) / unit / NORMAL_RANGE
+        else:
+            power = np.where(binary, 1, _best_powers(x / unit))
+            normal = _yeo_johnson(x / unit, power)
+            spread = np.nanstd(normal, axis=0)
+        scale = np.where(binary, INDICATOR * unit / (high - low), 1 / spread)
 
         missing = np.isnan(values)
         patterns = {missing[:, n].tobytes(): n for n in np.flatnonzero(missing.std(axis=0))}
         watched = np.array(sorted(patterns.values()), int)
         share, mean = missing[:, watched].mean(axis=0), np.nanmean(normal, axis=0)
-        return cls(source, level, low, high, fill, unit, power, mean, scale, watched, share)
+        return cls(
+            source, level, low, high, floor, ceiling, fill, unit, power, mean, scale, watched, share
+        )
 
     def __call__(self, values: Array) -> Array:
         x = _expand(values, self.source, self.level)
         x = np.where(np.isinf(x), x.clip(self.low, self.high), x)
-        normal = _yeo_johnson(np.where(np.isnan(x), self.fill, x) / self.unit, self.power)
+        x = np.where(np.isnan(x), self.fill, x).clip(self.floor, self.ceiling)
+        normal = _yeo_johnson(x / self.unit, self.power)
         scaled = ((normal - self.mean) * self.scale).clip(-LIMIT, LIMIT)
         missing = INDICATOR * (np.isnan(values[:, self.watched]) - self.missing_share)
         return np.hstack([scaled, missing]).astype(np.float32)
@@ -106,6 +127,13 @@ class TableScaler(msgspec.Struct, frozen=True, tag="table"):
 def _expand(values: Array, source: Array, level: Array) -> Array:
     x = values[:, source]
     return np.where((level < 0) | np.isnan(x), x, x == level)
+
+
+def _mode(column: Array) -> float:
+    """The commonest value; of several, as when none repeats, the middle one."""
+    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+    commonest = values[counts == counts.max()]
+    return commonest[len(commonest) // 2]
 
 
 def _yeo_johnson(x: Array, power: Array | float) -> Array:

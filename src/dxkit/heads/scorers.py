@@ -4,6 +4,8 @@ A model file holds these, so it does not depend on the libraries that did the fi
 Calling a scorer on (cases, features) gives log probabilities, up to a constant for each case.
 """
 
+from typing import Literal
+
 import msgspec
 import numpy as np
 
@@ -53,14 +55,16 @@ class Trees(msgspec.Struct, frozen=True, tag="trees"):
     """Whether the sum is a log probability already, or a probability."""
 
     def __call__(self, x: Array) -> Array:
-        step = max(1, 200_000 // len(self.roots))
-        total = np.concatenate([self._sum(x[n : n + step]) for n in range(0, len(x), step)])
+        step = max(1, 100_000 // len(self.roots))
+        parts = (self.leaves(x[n : n + step]) for n in range(0, len(x), step))
+        total = self.base + np.concatenate([part.sum(axis=0, dtype=float) for part in parts])
         return total if self.logarithmic else np.log(total + TINY)
 
-    def _sum(self, x: Array) -> Array:
-        node = np.tile(self.roots, len(x))
-        start = np.repeat(np.arange(len(x)) * x.shape[1], len(self.roots))
-        cells, children = x.ravel(), self.children.ravel()
+    def leaves(self, x: Array) -> Array:
+        """The value that each tree gives each case, of shape (trees, cases, outputs)."""
+        node = np.repeat(self.roots, len(x)).astype(np.intp)
+        start = np.tile(np.arange(len(x)) * x.shape[1], len(self.roots))
+        cells, children = x.ravel(), self.children.ravel().astype(np.intp)
         walking = np.flatnonzero(self.feature[node] >= 0)
         for _ in range(len(self.feature)):  # bounded, even if a damaged file holds a cycle
             if not len(walking):
@@ -69,8 +73,27 @@ class Trees(msgspec.Struct, frozen=True, tag="trees"):
             above = cells[start[walking] + self.feature[at]] > self.threshold[at]
             node[walking] = at = children[2 * at + above]
             walking = walking[self.feature[at] >= 0]
-        leaves = self.values[node.reshape(len(x), -1)]
-        return self.base + leaves.sum(axis=1, dtype=float)
+        return self.values.take(node.reshape(-1, len(x)), axis=0)
+
+
+class Layer(msgspec.Struct, frozen=True):
+    linear: Linear
+    after: Literal["relu", "sigmoid", "unit", "none"]
+
+
+class Network(msgspec.Struct, frozen=True, tag="network"):
+    layers: list[Layer]
+
+    def __call__(self, x: Array) -> Array:
+        for layer in self.layers:
+            x = layer.linear(x)
+            if layer.after == "relu":
+                x = np.maximum(x, 0)
+            elif layer.after == "sigmoid":
+                x = (1 + np.tanh(x / 2)) / 2
+            elif layer.after == "unit":
+                x = x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), TINY)
+        return x
 
 
 class Onnx(msgspec.Struct, frozen=True, dict=True, tag="onnx"):
@@ -105,4 +128,4 @@ def as_scores(output: Array, logarithmic: bool) -> Array:
     return np.hstack([-output, output]) / 2 if output.shape[1] == 1 else output
 
 
-Scorer = Linear | Kernel | Trees | Onnx
+Scorer = Linear | Kernel | Trees | Network | Onnx

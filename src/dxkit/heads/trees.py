@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
 from dxkit.arrays import Array, prevalence, softmax
@@ -28,6 +29,22 @@ def fit_forest(task: Task, n_trees: int = 120) -> Trees:
         trees.append(tree.fit(x, targets, _sample(x, 1, random), check_input=False).tree_)
     values = [tree.value[:, :, 0] / (n_trees + 1) for tree in trees]
     return pack(trees, values, targets.mean(axis=0) / (n_trees + 1), logarithmic=False)
+
+
+def fit_random_forest(task: Task, n_trees: int = 100) -> Trees:
+    """Breiman's forest as Lee et al. set it: entropy, 60% of the features, balanced classes."""
+    shares = task.one_hot.mean(axis=0)
+    forest = RandomForestClassifier(
+        n_trees,
+        criterion="entropy",
+        max_features=_features(task.x, 0.6),
+        max_samples=min(len(task.x), MOST_CASES),
+        class_weight="balanced",
+        random_state=task.seed,
+    ).fit(task.x, task.labels)
+    trees = [tree.tree_ for tree in forest.estimators_]
+    values = [tree.value[:, 0] / (n_trees + 1) for tree in trees]
+    return pack(trees, values, shares / (n_trees + 1), logarithmic=False)
 
 
 def fit_boosting(task: Task, rounds: int = 100, rate: float = 0.12) -> Trees:

@@ -4,11 +4,11 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from dxkit.errors import InputError
+from dxkit.errors import InputError, listing
 
 
 @contextmanager
@@ -35,6 +35,15 @@ def require_writable(target: Path) -> None:
     parent = next(folder for folder in target.absolute().parents if folder.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise InputError(f"Cannot write {target}: {parent} is not a folder that you can write in.")
+
+
+def require_unused(folder: Path, names: Sequence[str], overwrite: bool) -> None:
+    """Refuse a folder in which these files would replace others, unless that was asked for."""
+    require_writable(folder / names[0])
+    if not overwrite and (taken := [name for name in names if (folder / name).exists()]):
+        raise InputError(
+            f"{folder} already holds {listing(taken)}. Name another folder, or add --overwrite."
+        )
 
 
 def require_output(target: Path, *sources: object) -> None:

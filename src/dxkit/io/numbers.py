@@ -86,8 +86,6 @@ class NumberReader:
     """Reads a table's columns. The decimal mark is decided for a column, never for a cell."""
 
     def __init__(self, table: Table, decimal: str | None = None) -> None:
-        if decimal not in (None, *SPELLS):
-            raise InputError(f"--decimal is point or comma, not `{decimal}`.")
         self.table = table
         self.decimal = decimal
         self._parsed: dict[str, tuple[Array, list[float | _Spelling | None]]] = {}

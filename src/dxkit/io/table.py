@@ -41,6 +41,10 @@ class Table:
     """The number by which the user finds each row: in a file, the spreadsheet's."""
     checksum: str = ""
     notes: list[str] = field(default_factory=list)
+    lab_tests: set[str] = field(default_factory=set)
+    """The columns that came from an export of lab results."""
+    joined: dict[str, str] = field(default_factory=dict)
+    """The name and checksum of each file whose content was added to this one's."""
 
     def __len__(self) -> int:
         return len(self.lines)

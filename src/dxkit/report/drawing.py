@@ -6,10 +6,10 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from dxkit.report.rendering import COLOURS
+
 Drawing = tuple[str, Axes]
 INK, GREY = "#1d2733", "#9aa5b1"
-# Okabe and Ito's palette, which readers with colour blindness can tell apart.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c7a00")
 WIDTH_INCHES, HEIGHT_INCHES = 4.4, 3.7
 STYLE: dict[Any, Any] = {
     "font.size": 9,

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from dxkit.report.drawing import COLOURS, GREY, INK, Drawing, axes, legend, margin, short
+from dxkit.report.drawing import GREY, INK, Drawing, axes, legend, margin, short
+from dxkit.report.rendering import COLOURS
 from dxkit.report.wording import Results, interval
 
 MOST_CURVES = len(COLOURS)
+MOST_COLUMNS = 15
 
 
 def _curves(results: Results, part: Results) -> Iterator[tuple[str, str, Results]]:
@@ -104,15 +106,20 @@ def confusion(results: Results, part: Results) -> Axes:
 
 
 def comparison(results: Results, part: Results) -> Axes:
-    rows = part["comparison"]
-    names = [short(row["model"], 26) for row in rows]
-    ax = axes("AUROC, with 95% interval", "", left=margin(names))
-    value, low, high = _columns([row["auroc_macro"] for row in rows])
-    y, colours = np.arange(len(rows)), [COLOURS[0]] + [GREY] * (len(rows) - 1)
-    ax.hlines(y, low, high, color=colours, lw=1.6)
-    ax.scatter(value, y, color=[COLOURS[0]] + [INK] * (len(rows) - 1), s=22, zorder=3)
+    names, areas = ([row[key] for row in part["comparison"]] for key in ("model", "auroc_macro"))
+    return _dots("AUROC, with 95% interval", names, areas, 1)
+
+
+def _dots(x_label: str, names: list[str], estimates: list[Any], coloured: int) -> Axes:
+    """A row for each estimate and its interval, of which the first few stand out."""
+    names = [short(name, 26) for name in names]
+    ax = axes(x_label, "", left=margin(names))
+    value, low, high = _columns(estimates)
+    y = np.arange(len(names))
+    ax.hlines(y, low, high, color=list(np.where(y < coloured, COLOURS[0], GREY)), lw=1.6)
+    ax.scatter(value, y, color=np.where(y < coloured, COLOURS[0], INK), s=22, zorder=3)
     ax.set_yticks(y, names)
-    ax.set_ylim(len(rows) - 0.5, -0.5)
+    ax.set_ylim(len(names) - 0.5, -0.5)
     ax.locator_params(axis="x", nbins=4)
     return ax
 
@@ -126,7 +133,17 @@ DRAWERS: dict[str, Callable[[Results, Results], Axes]] = {
 }
 
 
-def drawings(results: Results, name: str) -> Iterator[Drawing]:
-    """Every figure of the set `cv` or `test`."""
-    for key, draw in DRAWERS.items():
-        yield f"{key}_{name}", draw(results, results[name])
+def importance(ranked: Results) -> Axes:
+    rows = dict(list(ranked["columns"].items())[:MOST_COLUMNS])
+    ax = _dots("Rise in log loss when shuffled", list(rows), list(rows.values()), len(rows))
+    ax.axvline(0, color=GREY, lw=0.8, ls=":")
+    return ax
+
+
+def drawings(results: Results, sets: list[str]) -> Iterator[Drawing]:
+    """Every figure of the sets `cv` and `test`."""
+    for name in sets:
+        for key, draw in DRAWERS.items():
+            yield f"{key}_{name}", draw(results, results[name])
+    if results["importance"]:
+        yield "importance_cv", importance(results["importance"])

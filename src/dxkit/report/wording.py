@@ -1,5 +1,6 @@
 """Results in words: the summary for a reader who is no statistician, and the methods."""
 
+import statistics
 from typing import Any
 
 from dxkit.errors import count, listing
@@ -7,6 +8,13 @@ from dxkit.evaluation.bootstrap import Estimate
 
 Results = dict[str, Any]
 SETS = {"cv": "cross-validation", "test": "the external cohort"}
+RULE_OUTCOMES = (
+    ("true positive", "#009e73"),
+    ("false positive", "#d55e00"),
+    ("false negative", "#0072b2"),
+    ("true negative", "#c3cad2"),
+    ("unknown", "#e9d9a8"),
+)
 METRICS = {
     "auroc": ("AUROC", "0.5 is chance, 1 is a perfect ranking"),
     "auroc_macro": ("AUROC, macro", "mean over classes; 0.5 is chance, 1 is perfect"),
@@ -49,6 +57,13 @@ def interval(estimate: Estimate, digits: int = 3) -> str:
     return f"{decimal(estimate['value'], digits)} ({bounds(estimate, digits)})"
 
 
+def spread(values: list[Any]) -> str:
+    """The mean and standard deviation of a metric over repeats."""
+    if None in values:
+        return "not estimable"
+    return f"{decimal(statistics.mean(values))} ± {decimal(statistics.stdev(values))}"
+
+
 def percent(value: float) -> str:
     return f"{min(value, 0.99) if value < 1 else value:.0%}"
 
@@ -67,7 +82,8 @@ def summary(results: Results) -> list[str]:
         inputs.insert(0, count(measured, "measurement"))
     named = [f"`{name}`" for name in classes]
     task = " from ".join(sorted(named, key=lambda name: name != f"`{results['positive']}`"))
-    paragraphs = [
+    paragraphs = [results["settings"]["source"]] * bool(results["settings"]["source"])
+    paragraphs += [
         f"The model tells {task if len(classes) == 2 else f'{len(classes)} classes apart'}, using "
         f"{' and '.join(inputs)}. It was developed on {size(cohort)}. Each patient was scored by "
         "a model that had never seen them.",
@@ -130,9 +146,13 @@ def methods(results: Results) -> list[str]:
     """What was run, in the order in which it ran."""
     settings, sentences = results["settings"], []
     if "measurements" in results["weights"]:
+        scaled, fill = {
+            "power": ("power-transformed and standardised", "median"),
+            "range": ("clipped to their 5th and 95th percentiles and scaled by that range", "mode"),
+        }[settings["scaling"]]
         sentences.append(
-            "Numbers were power-transformed and standardised, and categories became indicators. "
-            "A missing number became the training median, with an indicator that it was missing."
+            f"Numbers were {scaled}, and categories became indicators. A missing number became "
+            f"the training {fill}, with an indicator that it was missing."
         )
     for name, encoding in results["encodings"].items():
         encoder = encoding["encoder"]

@@ -1,0 +1,1 @@
+"""Studies on built-in data."""

@@ -1,0 +1,69 @@
+"""The model beside a clinical rule, on the cases for which the rule has an answer."""
+
+from typing import Any
+
+import numpy as np
+
+from dxkit.arrays import Array
+from dxkit.evaluation import metrics
+from dxkit.evaluation.bootstrap import estimate
+from dxkit.evaluation.performance import Evaluation
+from dxkit.rules.applying import Rule
+from dxkit.rules.language import UNKNOWN
+
+
+def against_rule(
+    evaluation: Evaluation, rule: Rule, verdicts: Array, lines: Array
+) -> dict[str, Any]:
+    """Paired sensitivity and specificity, and the rows on which the two disagree."""
+    answered, truth = verdicts != UNKNOWN, np.isin(evaluation.labels, rule.classes)
+    risks = evaluation.probabilities[:, rule.classes].sum(axis=1)
+    calls = {"rule": verdicts == 1, "model": np.isin(evaluation.predicted, rule.classes)}
+    sides = {"sensitivity": answered & truth, "specificity": answered & ~truth}
+
+    def statistics(weights: Array) -> dict[tuple[str, str], Array]:
+        draws = {
+            (who, key): metrics.share(call == truth, cases, weights)
+            for who, call in calls.items()
+            for key, cases in sides.items()
+        }
+        draws["matched", "sensitivity"], draws["matched", "specificity"] = at_specificity(
+            truth[answered], risks[answered], draws["rule", "specificity"], weights[answered]
+        )
+        return draws
+
+    draws = evaluation.resample(statistics)
+    result: dict[str, Any] = {
+        "title": rule.title,
+        "condition": rule.condition.text,
+        "classes": [evaluation.schema.classes[n] for n in rule.classes],
+        "unknown": int((~answered).sum()),
+        "cases": {key: int(cases.sum()) for key, cases in sides.items()},
+    }
+    for who in ("rule", "model", "matched"):
+        result[who] = {k: estimate(draws[who, k], evaluation.patients(v)) for k, v in sides.items()}
+        if who != "rule":
+            result[who]["difference"] = {
+                k: estimate(draws[who, k] - draws["rule", k]) for k in sides
+            }
+    split = answered & (calls["rule"] != calls["model"])
+    result["disagreements"] = {
+        who: {key: lines[split & cases & (call == truth)].tolist() for key, cases in sides.items()}
+        for who, call in calls.items()
+    }
+    return result
+
+
+def at_specificity(
+    truth: Array, risks: Array, wanted: Array, weights: Array
+) -> tuple[Array, Array]:
+    """Sensitivity and specificity at the lowest threshold that is at least as specific as wanted.
+
+    The threshold is found again in each resample, so the interval allows for choosing it.
+    """
+    cuts = np.r_[np.unique(risks), np.inf]
+    _, true, positives = metrics.outranking(cuts, risks[truth], weights[truth])
+    _, false, negatives = metrics.outranking(cuts, risks[~truth], weights[~truth])
+    specificity = 1 - false / negatives
+    best = (specificity >= wanted - 1e-12).argmax(axis=0), np.arange(weights.shape[1])
+    return np.where(negatives > 0, true[best] / positives, np.nan), specificity[best]

@@ -1,0 +1,60 @@
+"""The smaller parts of an evaluation: raters, typicality and repeated splitting."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from dxkit.arrays import Array
+from dxkit.cohort.labelled import Ratings
+from dxkit.evaluation import metrics
+from dxkit.evaluation.bootstrap import estimate, resample
+from dxkit.evaluation.performance import Evaluation
+from dxkit.recipe import Recipe
+
+TYPICALITY_BANDS = (0, 0.1, 0.5, 1)
+
+
+def raters(ratings: Ratings, recipe: Recipe) -> dict[str, Any]:
+    """Agreement between two label columns, on the rows that both filled."""
+    first, second, patients = ratings.first, ratings.second, ratings.patients
+    draws = resample(
+        lambda weights: {"kappa": metrics.kappa(first, second, weights)},
+        patients,
+        recipe.resamples,
+        recipe.seed,
+    )
+    return {
+        "cases": len(first),
+        "disagreements": int((first != second).sum()),
+        "kappa": estimate(draws["kappa"], len(np.unique(patients))),
+    }
+
+
+def errors_by_typicality(evaluation: Evaluation, typicality: Array) -> list[dict[str, Any]]:
+    """The share of wrong calls among cases that are more and less typical of their call."""
+    wrong = evaluation.predicted != evaluation.labels
+    band = np.where(np.isnan(typicality), -1, np.digitize(typicality, TYPICALITY_BANDS[1:-1]))
+    bands = {int(n): band == n for n in np.unique(band) if n >= 0}
+    draws = evaluation.resample(lambda w: {n: metrics.share(wrong, c, w) for n, c in bands.items()})
+    return [
+        {
+            "typicality": TYPICALITY_BANDS[n : n + 2],
+            "cases": int(cases.sum()),
+            "wrong": estimate(draws[n], evaluation.patients(cases)),
+        }
+        for n, cases in bands.items()
+    ]
+
+
+def over_repeats(evaluation: Evaluation, runs: Sequence[Mapping[str, Array]]) -> dict[str, Any]:
+    """For each model and metric, its value under each way of splitting the same cohort."""
+    whole = np.ones((len(evaluation.labels), 1))
+    result: dict[str, dict[str, list[float | None]]] = {}
+    with np.errstate(invalid="ignore"):
+        for run in runs:
+            for model, probabilities in run.items():
+                for key, value in evaluation.headline(probabilities, whole).items():
+                    values = result.setdefault(model, {}).setdefault(key, [])
+                    values.append(float(value[0]) if np.isfinite(value[0]) else None)
+    return result

@@ -1,0 +1,1 @@
+"""Why a model says what it says: maps, typicality, importance and contributions."""

@@ -1,0 +1,1 @@
+"""Training networks. Importing anything here loads torch."""

@@ -1,0 +1,138 @@
+"""Turning predictions into `results.json` and `predictions.csv`."""
+
+import hashlib
+import platform
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from dxkit.arrays import Array
+from dxkit.evaluation import sections
+from dxkit.evaluation.against_rules import against_rule
+from dxkit.evaluation.describe import describe
+from dxkit.evaluation.performance import Evaluation
+from dxkit.inputs import InputReader
+from dxkit.insight.atlas import Atlas
+from dxkit.predictions import Predictions, prediction_columns
+from dxkit.prepared import Prepared
+from dxkit.recipe import Recipe
+from dxkit.rules.applying import verdict_columns
+from dxkit.store import Stored
+
+FORMAT = 1
+LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas", "torch")
+PICTURE_LIBRARIES = ("pillow", "timm", "openvino")
+MOST_ON_MAP = 3000
+
+
+@dataclass
+class Scored:
+    """The set `cv` or `test`, with what the models said of each case."""
+
+    name: str
+    data: Prepared
+    models: dict[str, Array]
+    typicality: Array
+    folds: Array | None
+    recipe: Recipe
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        cohort, recipe = self.data.cohort, self.recipe
+        predictions = Predictions(self.models, cohort.labels, self.data.groups)
+        return Evaluation(predictions, cohort.schema, recipe.resamples, recipe.seed)
+
+    def summary(self) -> dict[str, Any]:
+        data, cohort, evaluation = self.data, self.data.cohort, self.evaluation
+        checksums = {
+            name: hashlib.sha256(msgspec.json.encode(data.matrices[name].digests)).hexdigest()
+            for name in cohort.schema.pictures
+        }
+        return evaluation.summary() | {
+            "cohort": describe(cohort, data.matrices) | {"pictures_sha256": checksums},
+            "raters": cohort.ratings and sections.raters(cohort.ratings, self.recipe),
+            "typicality": sections.errors_by_typicality(evaluation, self.typicality),
+            "rules": {
+                rule.key: against_rule(evaluation, rule, verdicts, cohort.cases.lines)
+                for rule, verdicts in data.rules
+            },
+        }
+
+    def rows(self) -> pd.DataFrame:
+        cohort, classes = self.data.cohort, self.data.cohort.schema.classes
+        columns = {
+            "row": cohort.cases.rows,
+            "patient": cohort.ids,
+            "set": self.name,
+            "fold": None if self.folds is None else self.folds.astype(object),
+            "label": [classes[n] for n in cohort.labels],
+            **prediction_columns(self.evaluation.probabilities, classes),
+            "typicality": self.typicality.round(3),
+        }
+        return pd.DataFrame(columns | verdict_columns(self.data.rules))
+
+
+def map_points(
+    name: str, atlas: Atlas, sets: Sequence[Scored], held_out: Array
+) -> list[dict[str, Any]]:
+    """The training, held-out and external cases on the maps of one input."""
+    groups = []
+    for scored in sets:
+        cohort, matrix = scored.data.cohort, scored.data.matrices[name]
+        places, cases = atlas(matrix), np.flatnonzero(matrix.present)
+        parts: Mapping[str, Array] = {"external": cases}
+        if scored.name == "cv":
+            held = np.isin(cases, held_out)
+            parts = {"training": cases[~held], "held-out": cases[held]}
+        for part, chosen in parts.items():
+            chosen = chosen[:: max(1, -(-len(chosen) // MOST_ON_MAP))]
+            groups.append(
+                {
+                    "set": part,
+                    "row": cohort.cases.lines[chosen].tolist(),
+                    "label": cohort.labels[chosen].tolist(),
+                    "probabilities": scored.evaluation.probabilities[chosen].round(3).tolist(),
+                    "verdicts": {rule.key: v[chosen].tolist() for rule, v in scored.data.rules},
+                    "places": {key: xy[chosen].round(3).tolist() for key, xy in places.items()},
+                }
+            )
+    return groups
+
+
+def provenance(stored: Stored, training: Prepared, reader: InputReader) -> dict[str, Any]:
+    """What was run, on what, with which settings. It names no path of this machine."""
+    libraries = LIBRARIES + PICTURE_LIBRARIES * bool(stored.encodings)
+    settings, encodings = msgspec.to_builtins([stored.recipe, stored.encodings])
+    for encoder in (encoding["encoder"] for encoding in encodings.values()):
+        if encoder["revision"] is None:
+            settings["encoder"] = encoder["name"] = Path(encoder["name"]).name
+    pipeline = stored.pipeline
+    return {
+        "format": FORMAT,
+        "versions": {"dxkit": stored.dxkit, "python": platform.python_version()}
+        | {name: version(name) for name in libraries},
+        "settings": settings,
+        "label": training.cohort.columns.label,
+        "classes": list(stored.schema.classes),
+        "positive": stored.schema.positive,
+        "columns": training.cohort.columns.roles,
+        "encodings": encodings,
+        "runtimes": reader.runtimes,
+        "weights": {
+            name: dict(
+                zip(branch.panel.scorers, branch.blend.weights.mean(axis=1).tolist(), strict=True)
+            )
+            for name, branch in pipeline.branches.items()
+        },
+        "fusion": [
+            dict(zip(one.inputs, one.blend.weights.mean(axis=1).tolist(), strict=True))
+            for one in pipeline.fusion.combinations
+        ],
+    }

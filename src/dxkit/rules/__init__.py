@@ -1,0 +1,1 @@
+"""Clinical rules: parsed, never executed, and able to answer "unknown"."""
