@@ -27,7 +27,9 @@ def parser(description: str, peer: bool = False) -> argparse.ArgumentParser:
     arguments = argparse.ArgumentParser(description=description)
     arguments.add_argument("data", type=Path, help="folder with a folder for each cohort")
     if peer:
-        arguments.add_argument("--peer-python", help="a Python that has AutoGluon; else no peer")
+        arguments.add_argument(
+            "--peer-python", help="a Python with the peers installed; else no peer"
+        )
     return arguments
 
 

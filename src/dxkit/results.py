@@ -74,7 +74,6 @@ class Scored:
             "fold": None if self.folds is None else self.folds.astype(object),
             "label": [classes[n] for n in cohort.labels],
             **prediction_columns(self.evaluation.probabilities, classes),
-            "typicality": self.typicality.round(3),
         }
         return pd.DataFrame(columns | verdict_columns(self.data.rules))
 

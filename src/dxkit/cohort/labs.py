@@ -131,8 +131,9 @@ def _require_one_unit(labs: Table, used: pd.DataFrame, names: Sequence[str]) -> 
     if (column := labs.find("unit") or labs.find("units")) is None:
         return
     units, problems = labs.text(column), Problems()
-    for position, chosen in used.groupby("test"):
-        if len(found := {plain(unit) for unit in set(units[chosen["result"]])} - {""}) > 1:
+    for position in np.unique(used["test"]):
+        chosen = used["result"][used["test"] == position]
+        if len(found := {plain(unit) for unit in set(units[chosen])} - {""}) > 1:
             problems.add(
                 f"{labs.name}: `{names[position]}` comes in several units "
                 f"({listing(sorted(found))}). Convert them to one."

@@ -37,6 +37,7 @@ class _Dense(nn.Module):
         self.linears: Any = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths))
         self.norms: Any = nn.ModuleList(nn.BatchNorm1d(n) for n in widths[1:-1] if sigmoid)
         self.sigmoid, self.dropout, self.random = sigmoid, dropout, random
+        linear: Any
         for linear in self.linears:
             nn.init.kaiming_uniform_(linear.weight, 5**0.5, generator=random)
             nn.init.zeros_(linear.bias)

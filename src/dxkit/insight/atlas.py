@@ -32,7 +32,7 @@ class Atlas(msgspec.Struct, frozen=True):
     def spaces(self, values: Array) -> dict[str, Array]:
         raw = self.scaler(values).astype(float)
         raw = raw if self.components is None else self.components(raw)
-        # Rounding hides the last digits, which can vary with the size of a batch.
+        # Back to f32, which drops the last digits; those can vary with the size of a batch.
         return {"raw": raw.astype(np.float32), "learned": self.encoder(raw).astype(np.float32)}
 
     def __call__(self, matrix: Matrix) -> dict[str, Array]:

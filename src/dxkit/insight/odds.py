@@ -34,7 +34,7 @@ def odds_ratios(learner: Learner, pipeline: Pipeline) -> dict[str, Any] | None:
     values = matrix.values[matrix.present]
     labels = np.searchsorted(branch.panel.seen, learner.labels[matrix.present])
     task = Task(scaler(values), labels, learner.groups[matrix.present], 0)
-    spread = covariance(head, task, prior_variance(task))
+    spreads = covariances(head, task, prior_variance(task))
 
     names = [schema.classes[n] for n in branch.panel.seen]
     others = [n for n, name in enumerate(names) if name != schema.positive]
@@ -51,7 +51,7 @@ def odds_ratios(learner: Learner, pipeline: Pipeline) -> dict[str, Any] | None:
                     np.eye(len(names))[n] - np.eye(len(names))[reference], [*step, 0]
                 )
                 log_odds = float(contrast[:, :-1].ravel() @ head.weights.T.ravel())
-                margin = Z * np.sqrt(max(0, contrast.ravel() @ spread @ contrast.ravel()))
+                margin = Z * np.sqrt(max(contrast.ravel() @ c @ contrast.ravel() for c in spreads))
                 bounds = np.exp([log_odds, log_odds - margin, log_odds + margin]).tolist()
                 ratios[names[n]] = Estimate(value=bounds[0], low=bounds[1], high=bounds[2])
             rows.append({"name": feature.name, "change": change, "ratios": ratios})
@@ -63,7 +63,7 @@ def _changes(feature: Feature, column: Array) -> Iterator[tuple[float, float, li
     if len(np.unique(known)) < 2:
         return
     if feature.levels:
-        usual = np.bincount(known.astype(int)).argmax()
+        usual = int(np.bincount(known.astype(int)).argmax())
         for level in np.setdiff1d(known, usual).astype(int):
             yield usual, level, [feature.levels[usual], feature.levels[level]]
         return
@@ -73,14 +73,15 @@ def _changes(feature: Feature, column: Array) -> Iterator[tuple[float, float, li
     yield low, high, [low, high]
 
 
-def covariance(head: Linear, task: Task, prior: float) -> Array:
-    """Of the weights and bias, class by class: a sandwich by patient, widened by the prior.
+def covariances(head: Linear, task: Task, prior: float) -> tuple[Array, Array]:
+    """Of the weights and bias, class by class: the model's own, and a sandwich by patient.
 
-    Without a penalty this is the usual cluster-robust covariance.
+    The first is too narrow when patients repeat, and the second when a class is small, so an
+    interval takes the wider.
     """
     x = np.column_stack([task.x, np.ones(len(task.x))])
     p, weights, width = softmax(head(task.x).astype(float)), task.weights[:, None], x.shape[1]
-    penalty = np.diag(np.tile(np.r_[np.full(width - 1, 1 / prior), 1e-8], task.n_classes))
+    penalty = np.diag(np.tile(np.r_[np.full(width - 1, 1 / prior), 1e-4], task.n_classes))
     by_class = (p[:, :, None] * x[:, None]).reshape(len(x), -1)
     curvature = penalty - (weights * by_class).T @ by_class
     for n in range(task.n_classes):
@@ -90,4 +91,4 @@ def covariance(head: Linear, task: Task, prior: float) -> Array:
     by_patient = np.zeros((task.groups.max() + 1, slopes.shape[1]))
     np.add.at(by_patient, task.groups, slopes)
     inverse = np.linalg.inv(curvature)
-    return inverse @ (by_patient.T @ by_patient + penalty) @ inverse
+    return inverse, inverse @ (by_patient.T @ by_patient + penalty) @ inverse

@@ -12,7 +12,9 @@ from dxkit.io.numbers import is_missing
 from dxkit.io.table import Table
 
 NUMERIC_DATE = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b(.*)")
-HAS_YEAR = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d|\d{8}|.*[^\W\d]{3}.*\d\d")
+HAS_YEAR = re.compile(
+    r"\d{4}[-/.]\d\d?[-/.]\d|\d{8}|(?=.*[^\W\d]{3})\D*\d\d?[^\d:]+\d\d(\d\d)?(?![\d:])"
+)
 ZONE = re.compile(r":\d\d(\.\d+)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)$")
 
 

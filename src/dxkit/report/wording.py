@@ -80,11 +80,13 @@ def summary(results: Results) -> list[str]:
     inputs = [f"the pictures in `{name}`" for name in pictures]
     if measured := len(cohort["features"]) - len(pictures):
         inputs.insert(0, count(measured, "measurement"))
-    named = [f"`{name}`" for name in classes]
-    task = " from ".join(sorted(named, key=lambda name: name != f"`{results['positive']}`"))
+    task = f"{len(classes)} classes apart"
+    if len(classes) == 2:
+        first, second = sorted(classes, key=lambda name: name != results["positive"])
+        task = f"{_class_name(results, first)} from {_class_name(results, second)}"
     paragraphs = [results["settings"]["source"]] * bool(results["settings"]["source"])
     paragraphs += [
-        f"The model tells {task if len(classes) == 2 else f'{len(classes)} classes apart'}, using "
+        f"The model tells {task}, using "
         f"{' and '.join(inputs)}. It was developed on {size(cohort)}. Each patient was scored by "
         "a model that had never seen them.",
         _findings(results, "cv"),
@@ -96,6 +98,11 @@ def summary(results: Results) -> list[str]:
         "No external cohort was tested. Models usually do worse at another hospital, so these "
         "figures hold only for patients like these.",
     ]
+
+
+def _class_name(results: Results, name: str) -> str:
+    """A class as a sentence names it: a bare 1 would say nothing."""
+    return f"`{results['label']} = {name}`" if len(name) < 3 else f"`{name}`"
 
 
 def _findings(results: Results, name: str) -> str:
@@ -118,7 +125,8 @@ def _findings(results: Results, name: str) -> str:
     )
     if positive is not None and (one := part["classes"][positive])["estimable"]:
         sentences.append(
-            f"It found {percent(one['sensitivity']['value'])} of `{positive}` cases and cleared "
+            f"It found {percent(one['sensitivity']['value'])} of "
+            f"{_class_name(results, positive)} cases and cleared "
             f"{percent(one['specificity']['value'])} of the others."
         )
     return " ".join([*sentences, _calibration(results, part)]).strip()
@@ -126,7 +134,8 @@ def _findings(results: Results, name: str) -> str:
 
 def _calibration(results: Results, part: Results) -> str:
     names = [results["positive"]] if len(results["classes"]) == 2 else results["classes"]
-    faults, judged = [], False
+    faults: dict[str, list[str]] = {}
+    judged = False
     for name in names:
         one = part["classes"][name]
         for key, ideal, below, above in (
@@ -136,9 +145,10 @@ def _calibration(results: Results, part: Results) -> str:
             low, high = one[key]["low"], one[key]["high"]
             judged |= low is not None
             if low is not None and not low <= ideal <= high:
-                faults.append(f"{below if high < ideal else above} for `{name}`")
+                faults.setdefault(below if high < ideal else above, []).append(f"`{name}`")
     if faults:
-        return f"Its probabilities were {listing(faults, 4)}."
+        parts = [f"{fault} for {listing(names, 3)}" for fault, names in faults.items()]
+        return f"Its probabilities were {'; '.join(parts)}."
     return "Its probabilities showed no clear miscalibration." if judged else ""
 
 

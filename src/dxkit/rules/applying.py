@@ -134,7 +134,7 @@ def apply_rules(
     A rule that ends in `?` is passed over, with a note, if the cohort does not suit it.
     `lenient`, for new patients, takes a column that is absent as unknown.
     """
-    applied = []
+    applied: list[tuple[Rule, Array]] = []
     for number, text in enumerate(recipe.rule, 1):
         try:
             rule = parse_rule(text, classes, str(number))

@@ -1,0 +1,116 @@
+"""Lab results with a row for each, and the dates in them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from synthetic import lab_table, probabilities, quick_fit
+
+import dxkit
+from dxkit.cohort.labs import join_labs
+from dxkit.io.table import read_table
+from dxkit.io.times import read_times
+
+
+def joined(results, index="2024-03-15 12:00", **settings):
+    table = read_table(pd.DataFrame({"patient": ["007", "7"], "index_time": index}))
+    columns = ["patient", "time", "test", "value", "unit"][: len(results[0])]
+    join_labs(table, pd.DataFrame(results, columns=columns), dxkit.Recipe(**settings))
+    return table
+
+
+RESULTS = [
+    ("007", "2024-03-15 12:01", "CRP", "9"),
+    ("007", "2024-03-15 12:00", "crp", "<2"),
+    ("007", "2024-03-10 08:00", "CRP", "1"),
+    ("007", "2024-03-01 12:00", "NA", "140"),
+    ("007", "2024-03-14 12:00", "NA", ""),
+    ("7", "2024-03-01 11:59", "CRP", "5"),
+    ("7", "", "CRP", "6"),
+    ("8", "2024-03-15 11:00", "CRP", "7"),
+]
+
+
+def test_the_latest_result_in_the_window_is_used_and_the_rest_are_counted():
+    table = joined(RESULTS)
+    assert (list(table.text("CRP")), list(table.text("NA"))) == (["<2", ""], ["140", ""])
+    for part in (
+        "2 used",
+        "1 superseded",
+        "1 after",
+        "1 before",
+        "1 without",
+        "1 of patients",
+        "1 empty",
+    ):
+        assert part in table.notes[-1]
+    assert list(joined(RESULTS, days_after=1, days_before=15).text("CRP")) == ["9", "5"]
+
+
+def test_a_result_without_a_time_of_day_could_be_later_so_it_is_not_used():
+    results = [("007", "2024-03-14", "CRP", "1"), ("007", "2024-03-15", "CRP", "2")]
+    assert joined(results).text("CRP")[0] == "1"
+    assert joined(results, index="2024-03-15").text("CRP")[0] == "2"
+
+
+@pytest.mark.parametrize(
+    ("results", "message"),
+    [
+        (
+            [("007", "2024-03-14", "K", "1", "g/L"), ("7", "2024-03-14", "K", "9", "g/dL")],
+            "several units",
+        ),
+        ([("007", "2024-03-14T10:00Z", "K", "1")], "time zone"),
+        ([("9", "2024-03-14", "K", "1")], "None of the results"),
+    ],
+)
+def test_exports_that_cannot_be_joined_safely(results, message):
+    with pytest.raises(dxkit.InputError, match=message):
+        joined(results)
+
+
+def times(*cells, order=None):
+    return read_times(read_table(pd.DataFrame({"t": cells})), "t", order)[0]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ("2024-03-02 14:30", "2024-03-15"),
+        ("2024/3/2 14:30:00", "20240315"),
+        ("02.03.2024 14:30", "15.03.2024"),
+        ("3/2/24 2:30 PM", "3/15/24"),
+        ("2 Mar 2024 14:30", "March 15, 2024"),
+        ("02-Mar-24 14:30", "15-Mar-24"),
+        ("2024-03-02T15:30+01:00", "2024-03-15T00:00Z"),
+        (pd.Timestamp("2024-03-02 14:30"), pd.Timestamp("2024-03-15")),
+    ],
+)
+def test_spellings_of_dates(cells):
+    assert list(times(*cells)) == [np.datetime64("2024-03-02T14:30"), np.datetime64("2024-03-15")]
+
+
+def test_an_ambiguous_day_and_month_is_asked_about():
+    with pytest.raises(dxkit.InputError, match="--dates"):
+        times("01/02/2024", "03/04/2024")
+    assert times("01/02/2024", order="day-first")[0] == np.datetime64("2024-02-01")
+
+
+@pytest.mark.parametrize("cell", ["45366", "14:30", "soon", "March 15", "2024-13-45"])
+def test_what_is_no_date_is_refused(cell):
+    with pytest.raises(dxkit.InputError, match="not a date"):
+        times(cell)
+
+
+def test_an_export_gives_the_model_that_the_wide_table_gives():
+    wide = lab_table(60)[["patient", "label", "crp", "glucose"]]
+    cohort = wide[["patient", "label"]].assign(index_time="2024-03-15")
+    labs = wide.melt("patient", ["crp", "glucose"], "test").assign(time="2024-03-14")
+    late = wide.assign(time="2024-03-16", test="crp", value=100.0 * (wide["label"] == "ill"))
+    study = quick_fit(cohort, labs=pd.concat([labs, late[labs.columns]]))
+    np.testing.assert_allclose(
+        probabilities(study.predictions), probabilities(quick_fit(wide).predictions)
+    )
+    only_crp = study.model.predict(cohort[:3], labs=labs[labs["test"] == "crp"])
+    assert only_crp.equals(study.model.predict(wide[:3].assign(glucose=np.nan)))
+    with pytest.raises(dxkit.InputError, match="--labs"):
+        study.model.predict(cohort)

@@ -1,0 +1,161 @@
+"""Clinical rules: their language, the built-in ones, and the comparison with the model."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import roc_curve
+from synthetic import lab_table, quick_fit
+
+import dxkit
+from dxkit.cohort.cases import read_cases
+from dxkit.cohort.schema import Schema
+from dxkit.errors import Problems
+from dxkit.evaluation.against_rules import at_specificity
+from dxkit.io.numbers import NumberReader
+from dxkit.io.table import read_table
+from dxkit.rules.applying import apply_rules
+
+CLASSES = ("bacterial", "tuberculosis", "volume_overload")
+
+
+def verdicts(rule, *mapping, **columns):
+    table, problems = read_table(pd.DataFrame(columns)), Problems()
+    cases = read_cases(
+        NumberReader(table), Schema((), None, (), ()), np.arange(len(table)), problems
+    )
+    found = apply_rules(cases, dxkit.Recipe(rule=(rule,), rule_column=mapping), CLASSES, problems)
+    problems.raise_any()
+    return "".join({1: "y", 0: "n", 0.5: "?"}[verdict] for verdict in found[0][1])
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [
+        ("a > 1 and b > 1", "y?n?n"),
+        ("a > 1 OR b > 1", "yy??y"),
+        ("not (A ≥ 2)", "nny?n"),
+        ("1 < a <= 2", "yyn?n"),
+        ("a / b > 0.75", "n???y"),
+        ("-a + 2 * b = 4", "y???n"),
+        ("`the sex` = 'F'", "yyn?n"),
+        ("at_least(2, a > 1, b > 1, `the sex` != 'F')", "y???y"),
+    ],
+)
+def test_missing_values_give_unknown_only_when_they_matter(condition, expected):
+    columns = {"a": [2, 2, 0, None, 5], "b": [3, None, None, None, 0], "the sex": [*"FfM", "", "M"]}
+    assert verdicts(f"bacterial: {condition}", **columns) == expected
+
+
+def test_an_assay_limit_is_a_range():
+    cells = ["<0.5", "≤0.5", ">100", "0.5"]
+    assert verdicts("bacterial: x < 0.5", x=cells) == "y?nn"
+    assert verdicts("bacterial: x < 0.3", x=cells) == "??nn"
+    assert verdicts("bacterial: x > 100", x=cells) == "nnyn"
+
+
+def test_rounding_does_not_cross_a_cut_off():
+    assert verdicts("bacterial: a / b > 0.6", a=[2.1], b=[3.5]) == "n"
+
+
+def test_the_built_in_rules():
+    light = {"fluid_protein": [3.3, 3, 3, 3], "serum_protein": 6, "fluid_ld": [50, 130, 170, 160]}
+    light["serum_ld"] = [200, 200, 400, 400]
+    assert verdicts("light", **light) == "yyyn"
+    assert verdicts("light", "serum_ld_limit=300", **light) == "yynn"
+    assert (
+        verdicts(
+            "ada", fluid_ada=[51, 50, 51], fluid_lymphocytes=[31, 90, 30], fluid_neutrophils=40
+        )
+        == "ynn"
+    )
+    signs = {"fluid_ph": [7.1, 7.1, 7.3, None], "fluid_ld": [100, 100, 2000, 2000]}
+    assert (
+        verdicts("complicated", "fluid_glucose=Glc [mmol/l]", Glc=[3.2, 3.4, 3.2, 9], **signs)
+        == "yny?"
+    )
+
+
+def test_an_unstated_unit_is_noticed():
+    with pytest.raises(dxkit.InputError, match=r"fluid_glucose \[mmol/L\]"):
+        verdicts("complicated", fluid_ph=[7.3] * 30, fluid_ld=300, fluid_glucose=5.5)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "a > 1",
+        "cancer: a > 1",
+        "bacterial: missing > 1",
+        "bacterial: a",
+        "bacterial: a > 1 and",
+        "bacterial: word > 1",
+        "bacterial: open('made', 'w') > 1",
+        "bacterial: (1).__class__ > 1",
+        "bacterial: a > 9 ** 9 ** 9",
+        "bacterial: a > " + "-" * 500 + "1",
+        "bacterial: " + "(" * 5000,
+    ],
+    ids=lambda rule: rule[:35],
+)
+def test_anything_else_is_refused_and_nothing_is_executed(rule, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(dxkit.InputError):
+        verdicts(rule, a=[1], word=["x"])
+    assert not list(tmp_path.iterdir())
+
+
+conditions = st.recursive(
+    st.builds(
+        "{} {} {}".format,
+        st.sampled_from(["a", "a - b", "a * b"]),
+        st.sampled_from(["<", "<=", ">", ">=", "==", "!="]),
+        st.sampled_from(["b", "2", "-1"]),
+    ),
+    lambda part: (
+        st.builds("({} and {})".format, part, part) | st.builds("({} or not {})".format, part, part)
+    ),
+    max_leaves=5,
+)
+
+
+@given(conditions, st.integers(-3, 3), st.integers(-3, 3))
+def test_verdicts_match_python_and_a_gap_never_flips_one(condition, a, b):
+    whole, gap = verdicts(f"bacterial: {condition}", a=[a, None], b=[b, b])
+    assert whole == "ny"[eval(condition, {"a": a, "b": b})]
+    assert gap in (whole, "?")
+
+
+@given(st.text("a1.<>=()`'-/, ", max_size=20))
+def test_any_text_is_applied_or_refused(text):
+    try:
+        assert verdicts(f"bacterial: {text}", a=[1]) in "yn?"
+    except dxkit.InputError as error:
+        assert "rule" in str(error)
+
+
+def test_sensitivity_at_a_specificity_matches_the_roc_curve():
+    random = np.random.default_rng(0)
+    truth = random.random(200) < 0.3
+    risks = (truth + random.normal(size=200)).round(1)
+    false, true, _ = roc_curve(truth, risks, drop_intermediate=False)
+    found = at_specificity(truth, risks, np.array([0.85]), np.ones((200, 1)))[0]
+    assert found[0] == pytest.approx(true[false <= 0.15].max())
+
+
+def test_the_comparison_counts_what_the_predictions_show(tmp_path):
+    table = lab_table()
+    study = quick_fit(table, rule="ill: glucose > 104", ignore="glucose", out=tmp_path)
+    found, rows = study.results["cv"]["rules"]["1"], study.predictions
+    ill = rows[(rows["label"] == "ill") & table["glucose"].notna()]
+    assert found["unknown"] == table["glucose"].isna().sum() > 0
+    assert found["rule"]["sensitivity"]["value"] == pytest.approx((ill["rule_1"] == "yes").mean())
+    assert found["model"]["sensitivity"]["value"] == pytest.approx(
+        (ill["predicted"] == "ill").mean()
+    )
+    only_model = ill[(ill["predicted"] == "ill") & (ill["rule_1"] == "no")]
+    assert found["disagreements"]["model"]["sensitivity"] == list(only_model["row"])
+    assert found["matched"]["specificity"]["value"] >= found["rule"]["specificity"]["value"]
+    assert list(study.model.predict(table)["rule_1"]) == list(rows["rule_1"])
+    assert set(study.model.predict(table.drop(columns="glucose"))["rule_1"]) == {"unknown"}
