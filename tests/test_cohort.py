@@ -11,6 +11,8 @@ def test_ids_dates_and_free_text_are_not_inputs():
     table = lab_table().assign(
         sample_id=np.random.default_rng(0).permutation(120) * 37,
         serial=range(120),
+        chart=np.random.default_rng(0).integers(10**7, 10**8, 120),
+        scan_date=45300 + np.arange(120) % 7,
         seen="2020-03-04",
         comment=[f"note {n}" for n in range(120)],
         fold=1,

@@ -26,6 +26,9 @@ DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[^\W\d]{3,9})[-/. ]\d{2,4}"
     r"|[^\W\d]{3,9} \d\d?,? \d{4})([ T].*)?"
 )
+DATE_NAME = re.compile(r"\b(date|datum|fecha|dob|day|time)\b")
+DAY_NUMBER = re.compile(r"[1-5]\d{4}(\.\d+)?|(19|20)\d{6}")
+"""A date as a spreadsheet counts it, or as 20240331."""
 AN_ID = "it looks like an id"
 
 
@@ -121,10 +124,14 @@ def _unusable(name: str, cells: Array, numeric: bool) -> str | None:
     if not numeric:
         many = len(distinct) > min(MAX_LEVELS, max(10, len(cells) / 4))
         return f"{AN_ID}, or free text" if many else None
+    if DATE_NAME.search(_words(name)) and all(map(DAY_NUMBER.fullmatch, cells[:200])):
+        return "it holds dates"
     if len(distinct) == len(cells) >= 20 and all(cell.isdigit() for cell in cells):
         values = np.array([float(cell) for cell in cells])
         if np.ptp(values) < 1.1 * len(values) or (np.diff(values) > 0).all():
             return "it looks like a row number"
+        if len({len(cell) for cell in cells}) == 1 and len(cells[0]) >= 7:
+            return AN_ID
     return None
 
 

@@ -35,6 +35,9 @@ MISSING = frozenset(
     ]
 )
 LIMITS = {"<": -2, "<=": -1, "≤": -1, ">=": 1, "≥": 1, ">": 2}
+FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+# A spreadsheet's mark for "keep as text", and a laboratory's flags for high and low.
+DECORATION = re.compile(r"^'|\s+\(?(HH?|LL?)\)?$|\s*[*↑↓]+$")
 NUMBER = re.compile(
     r"""(?P<limit>[<>]=?|[≤≥])?\s*
     (?P<sign>[-+−–])?\s*
@@ -215,7 +218,7 @@ def _parse_cell(cell: str | float) -> float | _Spelling | None:
         return cell
     if is_missing(cell):
         return np.nan
-    match = NUMBER.fullmatch(cell.lstrip("'"))  # a spreadsheet's mark for "keep as text"
+    match = NUMBER.fullmatch(DECORATION.sub("", cell.translate(FULL_WIDTH)))
     if not match:
         return None
     digits = re.sub(r"[\s'’]", "", match["digits"])
