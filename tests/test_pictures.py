@@ -12,7 +12,8 @@ from synthetic import picture_table, probabilities
 
 import dxkit
 from dxkit.encoders import embedder, runtime, weights
-from dxkit.io.picture import UnreadablePictureError, read_picture
+from dxkit.errors import UnreadablePictureError
+from dxkit.io.picture import read_picture
 
 RAMP = np.arange(64, dtype=np.uint8).reshape(8, 8) * 4
 
@@ -67,7 +68,7 @@ def test_the_tuned_path_gives_timms_own_embedding(encoder, tmp_path):
     np.testing.assert_allclose(ours, theirs.detach()[0], atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["test_vit", "test_resnet", "test_convnext"])
+@pytest.mark.parametrize("name", ["test_vit", "test_resnet", "test_convnext", "dla46_c"])
 def test_openvino_and_torch_agree_on_other_architectures(name, tmp_path):
     import timm
 

@@ -1,4 +1,4 @@
-"""The one error that users are expected to see, and the wording of its messages."""
+"""Errors in what users give, and the wording of their messages."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -21,6 +21,10 @@ class InputError(ValueError):
         if len(self.problems) == 1:
             return self.problems[0]
         return "\n  - ".join([f"{len(self.problems)} problems:", *self.problems])
+
+
+class UnreadablePictureError(Exception):
+    """A file is not a whole picture. The message completes "the file ..."."""
 
 
 class Problems:

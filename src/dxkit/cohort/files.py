@@ -7,10 +7,10 @@ from pathlib import Path
 
 from dxkit.errors import Problems
 from dxkit.io.numbers import is_missing
-from dxkit.io.picture import SUFFIXES
+from dxkit.io.picture import DICOM_SUFFIXES, SUFFIXES
 from dxkit.io.table import Table
 
-UNREAD_SUFFIXES = (".dcm", ".dicom", ".ima", ".nii", ".nii.gz", ".svs", ".ndpi", ".heic")
+UNREAD_SUFFIXES = (".nii", ".nii.gz", ".svs", ".ndpi", ".heic")
 
 
 def looks_like_pictures(table: Table, column: str) -> bool:
@@ -20,7 +20,7 @@ def looks_like_pictures(table: Table, column: str) -> bool:
     # A category can share its name with a folder, but then it repeats often.
     varied = len(set(cells)) > len(cells) / 4
     hits = sum(
-        cell.lower().endswith(SUFFIXES + UNREAD_SUFFIXES)
+        cell.lower().endswith(SUFFIXES + DICOM_SUFFIXES + UNREAD_SUFFIXES)
         or (varied and bool(_existing(table.folder, cell)))
         for cell in sample
     )
@@ -36,23 +36,26 @@ def find_pictures(
     for row in rows:
         cell = cells[row]
         paths = [] if is_missing(cell) else _existing(table.folder, cell)
+        several = len(paths) > 1
         if len(paths) == 1 and paths[0].is_dir():
-            paths = list(paths[0].iterdir())
-        if len(paths) > 1:
+            paths, several = list(paths[0].iterdir()), True
+        fault = ""
+        if cell.lower().endswith(UNREAD_SUFFIXES) or (several and _holds_dicom(paths)):
+            fault = "which dxkit does not read. Give single DICOM, PNG, JPEG or TIFF images"
+        elif several:
             paths = [p for p in paths if p.suffix.lower() in SUFFIXES and p.name[0] != "."]
-        if cell.lower().endswith(UNREAD_SUFFIXES):
-            problems.add(
-                f"{table.at([row], column)} points to {cell}, a format that dxkit does not "
-                "read. Export it as PNG, JPEG or TIFF."
-            )
+        if not paths and not is_missing(cell):
+            fault = "where there is no picture. Correct the path or empty the cell"
+        if fault:
+            problems.add(f"{table.at([row], column)} points to {cell}, {fault}.")
             paths = []
-        elif not paths and not is_missing(cell):
-            problems.add(
-                f"{table.at([row], column)} points to {cell}, where there is no picture. "
-                "Correct the path or empty the cell."
-            )
         found.append(sorted(paths))
     return found
+
+
+def _holds_dicom(paths: list[Path]) -> bool:
+    """Several DICOM files are the slices of a volume, which is not the mean of its pictures."""
+    return any(path.suffix.lower() in DICOM_SUFFIXES for path in paths)
 
 
 def _existing(folder: Path, cell: str) -> list[Path]:

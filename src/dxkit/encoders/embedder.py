@@ -17,7 +17,8 @@ from dxkit.arrays import Array
 from dxkit.encoders import cache
 from dxkit.encoders.runtime import Runtime
 from dxkit.encoders.weights import Encoder
-from dxkit.io.picture import UnreadablePictureError, read_picture, white_level
+from dxkit.errors import UnreadablePictureError
+from dxkit.io.picture import read_picture, white_level
 from dxkit.progress import track
 
 AGREEMENT = 0.98

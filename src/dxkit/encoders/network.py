@@ -1,6 +1,8 @@
 """A timm network with its normalisation and pooling. Importing this loads torch."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -35,17 +37,15 @@ class PooledNetwork(nn.Module):
         folder = locate(encoder)
         architecture = json.loads((folder / CONFIG).read_bytes())["architecture"]
         options = {"img_size": encoder.size} if is_resizable(architecture) else {}
-        self.body: Any = timm.create_model(
-            f"local-dir:{folder}", pretrained=True, num_classes=0, **options
-        )
+        build = partial(timm.create_model, f"local-dir:{folder}", pretrained=True, **options)
+        self.body: Any = build(num_classes=0)
         config = self.body.pretrained_cfg
         self.mean = nn.Buffer(255 * torch.tensor(config["mean"]).view(1, -1, 1, 1))
         self.std = nn.Buffer(255 * torch.tensor(config["std"]).view(1, -1, 1, 1))
-        self.last_only = encoder.pooling == "last"
-        self.stages: Any = None
         self.wide: list[Tensor] = []
-        if not self.last_only:
-            self._tap()
+        self.stages: Callable[[Tensor], list[Tensor]] | None = None
+        if encoder.pooling == "depths":
+            self.stages = self._tap(build, encoder.name)
         self.eval().requires_grad_(False)
         try:
             self(torch.zeros(1, encoder.size, encoder.size, 3))
@@ -54,28 +54,32 @@ class PooledNetwork(nn.Module):
                 f"The encoder `{encoder.name}` cannot take {encoder.size} pixels: {error}"
             ) from None
 
-    def _tap(self) -> None:
+    def _tap(self, build: Callable[..., Any], name: str) -> Callable[[Tensor], list[Tensor]]:
+        """A function that gives the output of each stage. timm has two ways to get them."""
         if not hasattr(self.body, "forward_intermediates"):
-            self.last_only = True
-            return
-        info = self.body.feature_info
-        depth = len(info)
+            try:
+                self.body = build(features_only=True)
+            except RuntimeError:
+                raise InputError(f"The encoder `{name}` needs --pooling last.") from None
+            return self.body.forward
+        info, indices = self.body.feature_info, None
         if len({stage["reduction"] for stage in info}) == 1:  # a transformer: blocks, no stages
             steps = range(1, TRANSFORMER_DEPTHS + 1)
-            self.stages = sorted({max(0, depth * n // TRANSFORMER_DEPTHS - 1) for n in steps})
+            indices = sorted({max(0, len(info) * n // TRANSFORMER_DEPTHS - 1) for n in steps})
         for module in self.body.modules():
             if type(module).__name__ == "SqueezeExcite":
                 module.register_forward_pre_hook(self._keep_mean)
+        return partial(self.body.forward_intermediates, indices=indices, intermediates_only=True)
 
     def _keep_mean(self, module: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         self.wide.append(inputs[0].mean((2, 3)))
 
     def forward(self, pixels: Tensor) -> Tensor:
         batch = (pixels.permute(0, 3, 1, 2)[:, : self.mean.shape[1]] - self.mean) / self.std
-        if self.last_only:
+        if self.stages is None:
             return self.body(batch)
         self.wide = []
-        maps = self.body.forward_intermediates(batch, indices=self.stages, intermediates_only=True)
+        maps = self.stages(batch)
         means = self.wide or [stage.mean((2, 3)) for stage in maps]
         narrow = [stage for stage in maps if stage.shape[1] <= GRID_CHANNELS][-GRID_DEPTHS:]
         return torch.cat([*means, *(_grid(stage) for stage in narrow)], dim=1)

@@ -7,15 +7,13 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from dxkit.arrays import Array
+from dxkit.errors import UnreadablePictureError
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".jp2", ".gif", ".pgm")
+DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "JPEG2000", "GIF", "PPM")
 DEEP_MODES = ("I", "I;16", "I;16B", "I;16L", "I;16N", "F")
 MAX_PIXELS = 80_000_000
-
-
-class UnreadablePictureError(Exception):
-    """A file is not a whole picture. The message completes "the file ..."."""
 
 
 def read_picture(content: bytes, size: int, white: float = 0) -> Array:
@@ -31,17 +29,26 @@ def read_picture(content: bytes, size: int, white: float = 0) -> Array:
         The stored value that stands for white in pictures of more than 8 bits. A cohort
         shares one, so that differences in brightness between pictures survive.
     """
+    picture = _shown(content, size, white)
+    pixels = np.asarray(picture.resize((size, size), Image.Resampling.BICUBIC), np.float32)
+    return np.broadcast_to(np.atleast_3d(pixels.clip(0, 255)), (size, size, 3))
+
+
+def _shown(content: bytes, size: int, white: float) -> Image.Image:
+    if content[128:132] == b"DICM":
+        from dxkit.io.dicom import read_dicom
+
+        return Image.fromarray(read_dicom(content, MAX_PIXELS))
     picture = _decode(io.BytesIO(content), size)
     if picture.mode in DEEP_MODES:
         stored = np.asarray(picture, np.float32)
-        picture = Image.fromarray(stored * np.float32(255 / max(white, _depth(stored))))
-    elif picture.has_transparency_data:
+        if not 0 <= stored.min() <= stored.max() < np.inf:
+            raise UnreadablePictureError("has pixel values that are negative or not numbers")
+        return Image.fromarray(stored * np.float32(255 / max(white, _depth(stored))))
+    if picture.has_transparency_data:
         black = Image.new("RGBA", picture.size, "black")
-        picture = Image.alpha_composite(black, picture.convert("RGBA")).convert("RGB")
-    elif picture.mode != "L":
-        picture = picture.convert("RGB")
-    pixels = np.asarray(picture.resize((size, size), Image.Resampling.BICUBIC), np.float32)
-    return np.broadcast_to(np.atleast_3d(pixels.clip(0, 255)), (size, size, 3))
+        return Image.alpha_composite(black, picture.convert("RGBA")).convert("RGB")
+    return picture if picture.mode == "L" else picture.convert("RGB")
 
 
 def white_level(path: Path) -> float:
@@ -75,6 +82,4 @@ def _decode(file: io.BytesIO | Path, size: int) -> Image.Image:
         raise UnreadablePictureError(f"has more than {MAX_PIXELS:,} pixels") from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise UnreadablePictureError(f"is damaged ({error})") from None
-    if picture.mode == "F" and not np.isfinite(np.asarray(picture)).all():
-        raise UnreadablePictureError("has pixels that are not numbers")
     return picture
