@@ -159,3 +159,10 @@ def test_the_comparison_counts_what_the_predictions_show(tmp_path):
     assert found["matched"]["specificity"]["value"] >= found["rule"]["specificity"]["value"]
     assert list(study.model.predict(table)["rule_1"]) == list(rows["rule_1"])
     assert set(study.model.predict(table.drop(columns="glucose"))["rule_1"]) == {"unknown"}
+
+
+def test_a_rule_that_was_passed_over_for_its_units_is_not_applied_to_one_new_patient():
+    table = lab_table(classes=CLASSES).assign(fluid_ph=7.1, fluid_ld=300, fluid_glucose=5.5)
+    study = quick_fit(table, rule=["complicated?", "bacterial: crp < 5"])
+    assert list(study.results["cv"]["rules"]) == ["1"]
+    assert list(study.model.predict(table[:1]).filter(like="rule")) == ["rule_1"]

@@ -1,6 +1,7 @@
 """The `dxkit` command: parse, call the library, print."""
 
 import argparse
+import io
 import logging
 import sys
 from collections.abc import Iterable, Sequence
@@ -133,6 +134,8 @@ def run(command: str, arguments: dict[str, Any]) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 2 the input or the options are wrong, 1 anything else."""
     arguments = vars(build_parser().parse_args(argv))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe may not take a column's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler(sys.stdout)
     log.addHandler(handler)
     log.setLevel(logging.INFO)

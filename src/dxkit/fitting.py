@@ -17,7 +17,7 @@ from dxkit.insight.contributions import make_background
 from dxkit.insight.importance import importance
 from dxkit.insight.odds import odds_ratios
 from dxkit.io.table import TableSource
-from dxkit.learner import Learner
+from dxkit.learner import DELIVERED, Learner
 from dxkit.machine import Machine
 from dxkit.model import Model
 from dxkit.prepared import Prepared, prepare
@@ -25,6 +25,7 @@ from dxkit.progress import log
 from dxkit.recipe import Recipe, make_recipe
 from dxkit.report.wording import SETS
 from dxkit.results import Scored, map_points, provenance
+from dxkit.rules.applying import only_applied
 from dxkit.splits import Split, assign_folds, nested_splits
 from dxkit.store import Stored
 from dxkit.study import Study, require_free
@@ -110,24 +111,16 @@ def _run(
     cohort, recipe, machine = training.cohort, learner.recipe, reader.machine
     folds, splits = _splits(training, recipe, 0)
     trained = learner.train(splits, machine)
-    sets = [
-        Scored(
-            "cv",
-            training,
-            trained.out_of_fold,
-            trained.typicality(training.matrices),
-            folds,
-            recipe,
-        )
-    ]
+    typicality = trained.typicality(training.matrices)
+    sets = [Scored("cv", training, trained.out_of_fold, typicality, folds, recipe)]
     if testing is not None:
         models = trained.predict_all(testing.matrices)
-        typicality = trained.pipeline.typicality(testing.matrices, next(iter(models.values())))
+        typicality = trained.pipeline.typicality(testing.matrices, models[DELIVERED])
         sets.append(Scored("test", testing, models, typicality, None, recipe))
     atlases = _atlases(learner, splits[0], machine) if recipe.maps else {}
     stored = Stored(
         dxkit=__version__,
-        recipe=recipe,
+        recipe=only_applied(recipe, training.rules),
         schema=cohort.schema,
         patient=cohort.columns.patient,
         encodings=reader.encodings,
@@ -142,14 +135,11 @@ def _run(
     for scored, summary in zip(sets, summaries, strict=True):
         results[scored.name] = summary
         results["cautions"] += cautions.of_performance(SETS[scored.name], summary)
-    repeats = [
-        learner.train(_splits(training, recipe, n)[1], machine).out_of_fold
-        for n in range(1, recipe.repeats)
-    ]
+    runs = [trained.out_of_fold]
+    for repeat in range(1, recipe.repeats):
+        runs.append(learner.train(_splits(training, recipe, repeat)[1], machine).out_of_fold)
     results |= {
-        "repeats": sections.over_repeats(sets[0].evaluation, [trained.out_of_fold, *repeats])
-        if repeats
-        else None,
+        "repeats": sections.over_repeats(sets[0].evaluation, runs) if len(runs) > 1 else None,
         "importance": importance(learner, trained.folds, machine),
         "odds_ratios": odds_ratios(learner, trained.pipeline),
         "maps": {

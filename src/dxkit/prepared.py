@@ -14,7 +14,7 @@ from dxkit.cohort.labs import join_labs
 from dxkit.errors import Problems
 from dxkit.inputs import InputReader, Matrix
 from dxkit.io.table import Table, TableSource, read_table
-from dxkit.rules.applying import Rule, apply_rules
+from dxkit.rules.applying import Rule, apply_rules, only_applied
 
 
 @dataclass
@@ -61,17 +61,19 @@ def prepare(
             join_labs(found, labs, recipe, needed)
         return found
 
-    def rules(cohort: Cohort) -> list[tuple[Rule, Array]]:
-        classes = cohort.schema.classes
-        return apply_rules(cohort.cases, recipe, classes, problems) if classes else []
-
     cohort = read_cohort(read(table), recipe, problems)
     external = None
     if test is not None and cohort.schema.classes:
         with problems:
             external = read_external(read(test, cohort.schema.lab_tests), recipe, cohort, problems)
-    verdicts = rules(cohort), rules(external) if external else []
-    training = Prepared(cohort, reader.read(cohort.cases, problems, check_only), verdicts[0])
+    classes = cohort.schema.classes
+    rules = apply_rules(cohort.cases, recipe, classes, problems) if classes else []
+    later = (
+        apply_rules(external.cases, only_applied(recipe, rules), classes, problems)
+        if external
+        else []
+    )
+    training = Prepared(cohort, reader.read(cohort.cases, problems, check_only), rules)
     if not problems and len(set(training.groups)) < MIN_PATIENTS:
         problems.add(
             f"{cohort.cases.table.name}: so many patients share an identical picture that fewer "
@@ -79,7 +81,7 @@ def prepare(
         )
     if external is None:
         return training, None
-    testing = Prepared(external, reader.read(external.cases, problems, check_only), verdicts[1])
+    testing = Prepared(external, reader.read(external.cases, problems, check_only), later)
     known = {d for matrix in training.matrices.values() for case in matrix.digests for d in case}
     for name, matrix in testing.matrices.items():
         if shared := [n for n, case in enumerate(matrix.digests) if known.intersection(case)]:

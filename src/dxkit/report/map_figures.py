@@ -54,7 +54,7 @@ def _labels(group: Results) -> Array:
 
 def _outcomes(key: str, targets: list[int], group: Results) -> Array:
     """Positions in `RULE_OUTCOMES`."""
-    verdicts = np.array(group["verdicts"].get(key, [0.5] * len(group["label"])))
+    verdicts = np.array(group["verdicts"][key])
     other = ~np.isin(group["label"], targets)
     return np.where(verdicts == 0.5, 4, 2 * (verdicts == 0) + other)
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from dxkit.arrays import Array
@@ -24,6 +25,7 @@ WORDS = {1.0: "yes", 0.0: "no", UNKNOWN: "unknown"}
 
 @dataclass
 class Rule:
+    text: str
     key: str
     title: str
     classes: list[int]
@@ -33,7 +35,8 @@ class Rule:
 
 def parse_rule(text: str, classes: Sequence[str], key: str) -> Rule:
     """Read `CLASSES: CONDITION`, `CLASSES: BUILT-IN` or a built-in's name alone."""
-    target, _, body = (part.strip() for part in text.removesuffix("?").rpartition(":"))
+    text = text.removesuffix("?")
+    target, _, body = (part.strip() for part in text.rpartition(":"))
     title = f"Rule for {target}"
     if body.lower() in RULES:
         key = body.lower()
@@ -44,7 +47,7 @@ def parse_rule(text: str, classes: Sequence[str], key: str) -> Rule:
             f'The rule "{text}" names no class. Write "CLASS: CONDITION", or one of '
             f"{', '.join(RULES)}."
         )
-    return Rule(key, title, _targets(target, classes, text), Condition(body))
+    return Rule(text, key, title, _targets(target, classes, text), Condition(body))
 
 
 def _targets(target: str, classes: Sequence[str], rule: str) -> list[int]:
@@ -135,7 +138,8 @@ def apply_rules(
     `lenient`, for new patients, takes a column that is absent as unknown.
     """
     applied: list[tuple[Rule, Array]] = []
-    for number, text in enumerate(recipe.rule, 1):
+    for text in recipe.rule:
+        number = len(applied) + 1
         try:
             rule = parse_rule(text, classes, str(number))
             verdicts = rule.condition(TableValues(cases, recipe, lenient))
@@ -149,6 +153,11 @@ def apply_rules(
             rule.key = f"{rule.key}_{number}"
         applied.append((rule, np.broadcast_to(verdicts, len(cases))))
     return applied
+
+
+def only_applied(recipe: Recipe, applied: Sequence[tuple[Rule, Array]]) -> Recipe:
+    """The recipe for later cases. A rule that was passed over, perhaps for its units, stays out."""
+    return msgspec.structs.replace(recipe, rule=tuple(rule.text for rule, _ in applied))
 
 
 def verdict_columns(applied: Sequence[tuple[Rule, Array]]) -> dict[str, object]:

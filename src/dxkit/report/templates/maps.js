@@ -35,7 +35,7 @@ const colourings = [
     (group, n) => shade(group.probabilities[n][k]),
   ]),
   ...Object.entries(data.rules).map(([id, rule]) => [rule.title, data.outcomes, (group, n) => {
-    const verdict = group.verdicts[id]?.[n] ?? 0.5;
+    const verdict = group.verdicts[id][n];
     const other = !rule.classes.includes(data.classes[group.label[n]]);
     return data.outcomes[verdict === 0.5 ? 4 : 2 * (verdict === 0) + other][1];
   }]),
