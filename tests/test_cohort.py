@@ -32,6 +32,11 @@ def test_a_repeated_id_without_a_patient_column_stops_and_asks(name):
     assert "120 cases of 120 patients" in dxkit.check(table, patient="none").summary
 
 
+def test_an_overlap_is_seen_when_the_patient_column_has_another_name():
+    table = lab_table().rename(columns={"patient": "Patient ID"})
+    assert "also in the training table" in dxkit.check(table[:80], test=table[70:]).problems[0]
+
+
 def test_label_spellings_are_one_class_and_none_is_a_class():
     table = lab_table(classes=("TB", "None", "TB", "tb", "TB "))
     found = dxkit.check(table)

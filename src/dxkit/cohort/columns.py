@@ -21,6 +21,7 @@ ID_NAME = re.compile(
     r"|(patient|pt|subject|participant|person|case|sample|record|study|hospital|nhs|accession)"
     r" ?(id|no|nr|num|number|code)|patient|subject|participant|person"
 )
+PATIENT_NAME = re.compile(r"mrn|(patient|pt|subject|participant) ?(id|no|nr|num|number|code)?")
 NOT_A_PERSON = re.compile(r"\b(site|cent(er|re)|scanner|ward|clinic|device|batch|reader)\b")
 DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[^\W\d]{3,9})[-/. ]\d{2,4}"
@@ -57,7 +58,7 @@ def understand(numbers: NumberReader, recipe: Recipe, problems: Problems) -> Col
 
     columns = Columns(label=named(recipe.label, "--label"), fold=named(recipe.fold, "--fold"))
     if recipe.patient is None:
-        columns.patient = table.find("patient")
+        columns.patient = table.find("patient") or _unique_patient_id(table)
     elif recipe.patient != "none":
         columns.patient = named(recipe.patient, "--patient")
     columns.second_label = named(recipe.second_label, "--second-label")
@@ -132,6 +133,17 @@ def _unusable(name: str, cells: Array, numeric: bool) -> str | None:
             return "it looks like a row number"
         if len({len(cell) for cell in cells}) == 1 and len(cells[0]) >= 7:
             return AN_ID
+    return None
+
+
+def _unique_patient_id(table: Table) -> str | None:
+    """A column that plainly names patients, each once.
+
+    It changes no split, but it lets an overlap with an external cohort be seen.
+    """
+    for name in table.columns:
+        if PATIENT_NAME.fullmatch(_words(name)) and len(set(_present(table, name))) == len(table):
+            return name
     return None
 
 

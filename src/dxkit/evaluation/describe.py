@@ -29,9 +29,10 @@ def describe(cohort: Cohort, matrices: Mapping[str, Matrix]) -> dict[str, Any]:
         else:
             row["quartiles"] = [_quartiles(values[stratum]) for stratum in strata]
         features.append(row)
-    features += [
-        {"name": name, "missing": counts(~matrices[name].present)} for name in schema.pictures
-    ]
+    for name in schema.pictures:
+        present = matrices[name].present
+        levels = {"with a picture": counts(present)}
+        features.append({"name": name, "missing": counts(~present), "levels": levels})
     return {
         "table": table.name,
         "sha256": table.checksum,
