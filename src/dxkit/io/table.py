@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from dxkit.arrays import Array
 from dxkit.errors import InputError, count, listing, suggestion
 from dxkit.io.files import checksum, staged
 
-TableSource = str | Path | pd.DataFrame
+TableSource: TypeAlias = str | Path | pd.DataFrame
 Rows = list[tuple[int, list[Any]]]
 
 MAX_ROWS = 1_000_000
@@ -125,7 +125,7 @@ def _sheet(path: Path, name: str | None) -> Rows:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with CalamineWorkbook.from_path(path) as book:
+        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
             if name is not None and name not in book.sheet_names:
                 hint = suggestion(name, book.sheet_names)
                 raise InputError(f"{path.name} has no sheet `{name}`. {hint}")
