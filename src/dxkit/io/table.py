@@ -125,11 +125,12 @@ def _sheet(path: Path, name: str | None) -> Rows:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
+        with CalamineWorkbook.from_path(path) as book:
             if name is not None and name not in book.sheet_names:
                 hint = suggestion(name, book.sheet_names)
                 raise InputError(f"{path.name} has no sheet `{name}`. {hint}")
-            sheets = [book.get_sheet_by_name(n) for n in ([name] if name else book.sheet_names)]
+            names = [name] if name else book.sheet_names
+            sheets = [book.get_sheet_by_name(one, load_merged_cells=False) for one in names]
     except CalamineError as error:
         raise InputError(f"{path.name} cannot be read as a workbook: {error}.") from None
     tables = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1]

@@ -38,7 +38,7 @@ def drawings(results: Results) -> Iterator[Drawing]:
             _scatter(ax, group, SHOWN, c=shown, vmin=0, vmax=1)
         bar: Any = ax.inset_axes((1.04, 0.42, 0.04, 0.55))
         label = f"Probability of {short(results['positive'] or 'the predicted class')}"
-        ax.figure.colorbar(ax.collections[1], bar, label=label)
+        ax.figure.colorbar(ax.collections[1], bar).set_label(label, size=7.5)
         _legend(ax, groups, {})
         yield f"map{number}_probability", ax
         for key, rule in results["cv"]["rules"].items():
