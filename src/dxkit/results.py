@@ -2,6 +2,7 @@
 
 import hashlib
 import platform
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,8 +28,8 @@ from dxkit.rules.applying import verdict_columns
 from dxkit.store import Stored
 
 FORMAT = 1
-LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas", "torch")
-PICTURE_LIBRARIES = ("pillow", "timm", "openvino")
+LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas")
+PICTURE_LIBRARIES = ("pillow", "timm", "torch", "openvino")
 MOST_ON_MAP = 3000
 
 
@@ -108,6 +109,7 @@ def map_points(
 def provenance(stored: Stored, training: Prepared, reader: InputReader) -> dict[str, Any]:
     """What was run, on what, with which settings. It names no path of this machine."""
     libraries = LIBRARIES + PICTURE_LIBRARIES * bool(stored.encodings)
+    libraries += ("torch",) * ("dxkit.heads.networks" in sys.modules)
     settings, encodings = msgspec.to_builtins([stored.recipe, stored.encodings])
     for encoder in (encoding["encoder"] for encoding in encodings.values()):
         if encoder["revision"] is None:
