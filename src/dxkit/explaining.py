@@ -10,7 +10,7 @@ from dxkit.cohort.cases import Cases
 from dxkit.inputs import Matrix
 from dxkit.insight.contributions import contributions
 from dxkit.io.files import require_unused, staged
-from dxkit.io.table import TableSource, as_text, write_csv
+from dxkit.io.table import TableSource, write_csv
 from dxkit.machine import Machine
 from dxkit.model import Model, load
 from dxkit.report.rendering import render
@@ -50,7 +50,7 @@ def explain(
     stored, schema = model.stored, model.stored.schema
     cases, matrices = model.read(table, **reading)
     probabilities = stored.pipeline(matrices)
-    names = [feature.name for feature in schema.features] + list(schema.pictures)
+    names = schema.columns
     values = np.column_stack([_shown(cases, matrices, name) for name in names])
 
     def one(case: int) -> pd.DataFrame:
@@ -84,7 +84,7 @@ def explain(
 def _shown(cases: Cases, matrices: dict[str, Matrix], name: str) -> list[str]:
     if name in cases.files:
         return ["given" if present else "" for present in matrices[name].present]
-    return [as_text(cell) for cell in cases.table.columns[cases.table.find(name) or name].tolist()]
+    return cases.table.text(cases.table.find(name) or name).tolist()
 
 
 def _page(

@@ -101,7 +101,7 @@ class Learner:
                 panel = self._fit_panel(name, train, keep=job[0] in kept)
             unseen = np.setdiff1d(final.train, train)
             scores = np.full((len(panel.scorers), len(self.labels), len(panel.prevalence)), np.nan)
-            scores[:, unseen] = panel(self.matrices[name], unseen)
+            scores[:, unseen] = panel(self.matrices[name].take(unseen))
             if job[0] not in kept:
                 return None, scores
             return panel if len(unseen) else _portable(panel), scores

@@ -28,14 +28,13 @@ class Panel(msgspec.Struct, frozen=True):
     prevalence: Array
     typicality: Typicality | None = None
 
-    def __call__(self, matrix: Matrix, cases: Array | None = None) -> Array:
+    def __call__(self, matrix: Matrix) -> Array:
         """Log probabilities of shape (heads, cases, classes), NaN where the input is absent."""
-        cases = np.arange(len(matrix.values)) if cases is None else cases
-        present = matrix.present[cases]
-        logs = np.full((len(self.scorers), len(cases), len(self.prevalence)), np.nan)
+        present = matrix.present
+        logs = np.full((len(self.scorers), len(present), len(self.prevalence)), np.nan)
         if not present.any():
             return logs
-        x = self.scaler(matrix.values[cases[present]]) if self.scaler else None
+        x = self.scaler(matrix.values[present]) if self.scaler else None
         for head, scorer in zip(logs, self.scorers.values(), strict=True):
             shares = np.tile(self.prevalence, (present.sum(), 1))
             if scorer is not None and x is not None:

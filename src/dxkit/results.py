@@ -2,7 +2,6 @@
 
 import hashlib
 import platform
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +18,7 @@ from dxkit.evaluation import sections
 from dxkit.evaluation.against_rules import against_rule
 from dxkit.evaluation.describe import describe
 from dxkit.evaluation.performance import Evaluation
+from dxkit.heads.scorers import Network
 from dxkit.inputs import InputReader
 from dxkit.insight.atlas import Atlas
 from dxkit.predictions import Predictions, prediction_columns
@@ -109,7 +109,9 @@ def map_points(
 def provenance(stored: Stored, training: Prepared, reader: InputReader) -> dict[str, Any]:
     """What was run, on what, with which settings. It names no path of this machine."""
     libraries = LIBRARIES + PICTURE_LIBRARIES * bool(stored.encodings)
-    libraries += ("torch",) * ("dxkit.heads.networks" in sys.modules)
+    scorers = [s for one in stored.pipeline.branches.values() for s in one.panel.scorers.values()]
+    if stored.atlases or any(isinstance(scorer, Network) for scorer in scorers):
+        libraries += ("torch",)
     settings, encodings = msgspec.to_builtins([stored.recipe, stored.encodings])
     for encoder in (encoding["encoder"] for encoding in encodings.values()):
         if encoder["revision"] is None:

@@ -29,6 +29,11 @@ class Schema(msgspec.Struct, frozen=True):
         return [MEASUREMENTS] * bool(self.features) + list(self.pictures)
 
     @property
+    def columns(self) -> list[str]:
+        """The name of each feature, then of each column of pictures."""
+        return [feature.name for feature in self.features] + list(self.pictures)
+
+    @property
     def lab_tests(self) -> list[str]:
         return [feature.name for feature in self.features if feature.from_labs]
 

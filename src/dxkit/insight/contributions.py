@@ -29,7 +29,7 @@ def contributions(
     pictures is one step.
     """
     n_features = len(schema.features)
-    n_columns = n_features + len(schema.pictures)
+    n_columns = len(schema.columns)
     order = np.tile(np.arange(n_columns), (len(background), 1))
     turn = np.random.default_rng(0).permuted(order, axis=1)
     # Walking each order backwards too cancels much of the sampling error.

@@ -22,7 +22,7 @@ def importance(
 ) -> dict[str, Any] | None:
     """How much the log loss rises when a column's values are shuffled among held-out cases."""
     schema, recipe = learner.schema, learner.recipe
-    names = [feature.name for feature in schema.features] + list(schema.pictures)
+    names = schema.columns
     if not recipe.permutations or not 1 < len(names) <= MOST_COLUMNS:
         return None
     share = min(1, recipe.permutations / len(names) / len(learner.labels))

@@ -57,7 +57,7 @@ def make_atlas(learner: Learner, name: str, split: Split, machine: Machine) -> A
         atlas.placers[space] = _fit_placer(points, np.hstack(own), seed)
     held = split.test[matrix.present[split.test]]
     held = np.random.default_rng(seed).permutation(held)[:MOST_CASES]  # order would tell the row
-    placed = {key: places[held] for key, places in atlas(matrix).items()}
+    placed = atlas(matrix.take(held))
     return msgspec.structs.replace(atlas, points=placed, labels=learner.labels[held])
 
 
