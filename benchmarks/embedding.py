@@ -9,7 +9,7 @@ from harness import DXKIT, HERE, parser, picture_table, row, timed
 
 import dxkit
 from dxkit.encoders import runtime, weights
-from dxkit.encoders.embedder import centred_cosine
+from dxkit.items.embedder import centred_cosine
 
 
 def main() -> None:

@@ -54,7 +54,35 @@ def timed(*command: object, cache: Path | None = None) -> Run:
 def picture_table(data: Path, cohort: str) -> pd.DataFrame:
     """A cohort's table with absolute paths, so that part of it can be saved anywhere."""
     table = pd.read_csv(data / cohort / "cohort.csv", dtype={"patient": str})
-    return table.assign(image=[str((data / cohort / path).resolve()) for path in table["image"]])
+    for column in {"image", "ct", "mask"} & set(table):
+        table[column] = [str((data / cohort / path).resolve()) for path in table[column]]
+    return table
+
+
+def clocked(work, *arguments, **options):
+    """The seconds that a call takes, and its result."""
+    start = time.perf_counter()
+    result = work(*arguments, **options)
+    return time.perf_counter() - start, result
+
+
+def area(study, part: str = "cv") -> float:
+    return study.results[part]["metrics"]["auroc_macro"]["value"]
+
+
+def run_parts(description: str, *parts) -> None:
+    """Run a script's parts, or those named. Each gets the options, with a `folder` to write in."""
+    arguments = parser(description, peer=True)
+    arguments.add_argument("--only", nargs="+", choices=[part.__name__ for part in parts])
+    arguments.add_argument("--keep", type=Path, help="folder to keep trained networks in, and reuse")
+    options = arguments.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        options.folder = Path(temporary)
+        options.keep = options.keep or options.folder
+        for part in parts:
+            if part.__name__ in (options.only or [part.__name__]):
+                print(f"\n{part.__doc__}\n", flush=True)
+                part(options)
 
 
 def row(*cells: object) -> None:

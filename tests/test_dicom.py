@@ -13,6 +13,7 @@ from pydicom.encaps import encapsulate
 import dxkit
 from dxkit.errors import UnreadablePictureError
 from dxkit.io.dicom import read_dicom
+from dxkit.io.picture import show, square
 
 RAMP = np.arange(1024, dtype=np.uint16).reshape(32, 32) * 4
 ENCODERS = {
@@ -42,7 +43,7 @@ def dicom(values, photometric="MONOCHROME2", syntax=None, bits=12, **tags):
 
 
 def shown(*arguments, **options):
-    return read_dicom(dicom(*arguments, **options), 10**6).squeeze() / 255
+    return read_dicom(dicom(*arguments, **options), 10**6)[0].squeeze() / 255
 
 
 @pytest.mark.parametrize("tags", [{}, {"PresentationLUTShape": "INVERSE"}])
@@ -92,8 +93,20 @@ def test_a_file_without_an_extension_embeds_like_its_png(tmp_path, encoder):
     np.testing.assert_allclose(*found["x"], atol=1e-3)
 
 
-def test_a_folder_of_slices_is_not_taken_for_pictures(tmp_path):
-    for name in ("1.dcm", "2.dcm"):
-        (tmp_path / name).write_bytes(dicom(RAMP))
-    with pytest.raises(dxkit.InputError, match="does not read"):
-        dxkit.embed(pd.DataFrame({"x": [tmp_path]}))
+@pytest.mark.parametrize("shape", [(256, 256), (261, 257)])
+def test_a_large_jpeg_2000_image_is_decoded_small_and_looks_the_same(shape):
+    rows, columns = np.indices(shape)
+    smooth = 2000 + 1500 * np.sin(rows / 40) * np.cos(columns / 50)
+    content = dicom(smooth, syntax=uid.JPEG2000Lossless, WindowCenter=2048, WindowWidth=4096)
+    reduced, full = show(content, 32), show(content, 32, revision=1)
+    assert reduced.picture.width <= 65 and full.picture.size == reduced.stored_size == shape[::-1]
+    np.testing.assert_allclose(square(reduced.picture, 32), square(full.picture, 32), atol=6)
+
+
+def test_a_folder_of_radiographs_is_several_pictures(tmp_path, encoder):
+    (tmp_path / "study").mkdir()
+    for name, values in (("IM1", RAMP), ("IM2", RAMP.T)):
+        (tmp_path / "study" / name).write_bytes(dicom(values, Modality="CR"))
+    cells = [tmp_path / "study" / name for name in ("", "IM1", "IM2")]
+    both, first, second = dxkit.embed(pd.DataFrame({"xray": cells}), **encoder)["xray"]
+    np.testing.assert_allclose(both, (first + second) / 2, atol=1e-5)

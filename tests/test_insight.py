@@ -90,32 +90,31 @@ def test_layouts_keep_neighbours_together(layout):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_the_map_responds_in_a_browser_and_loads_nothing(effusion):
-    from playwright.sync_api import sync_playwright
+def test_the_map_responds_in_a_browser_and_loads_nothing(effusion, browser_page):
+    page = browser_page
+    complaints, requests = [], []
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("pageerror", complaints.append)
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((effusion / "report.html").as_uri())
+    canvas = page.locator("canvas")
+    views = {canvas.screenshot()}
+    for label, choice in (
+        ("Show", "raw values"),
+        ("Layout", "t-SNE"),
+        ("Colour by", "ADA rule"),
+    ):
+        page.get_by_label(label).select_option(label=choice)
+        views.add(canvas.screenshot())
+    assert len(views) == 4 and "false negative" in page.locator("#map .key").inner_text()
+    page.get_by_label("training").uncheck()
+    page.get_by_label("external").uncheck()
+    held = json.loads((effusion / "results.json").read_bytes())["maps"]["measurements"][1]
+    (x, y), side = held["places"]["raw_tsne"][0], canvas.bounding_box()["width"] - 2
+    canvas.hover(position={"x": side * (0.03 + 0.94 * x), "y": side * (0.97 - 0.94 * y)})
+    assert f"Row {held['row'][0]}, held-out" in page.locator("#map p").inner_text()
 
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        complaints, requests = [], []
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("pageerror", complaints.append)
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((effusion / "report.html").as_uri())
-        canvas = page.locator("canvas")
-        views = {canvas.screenshot()}
-        for label, choice in (
-            ("Show", "raw values"),
-            ("Layout", "t-SNE"),
-            ("Colour by", "ADA rule"),
-        ):
-            page.get_by_label(label).select_option(label=choice)
-            views.add(canvas.screenshot())
-        assert len(views) == 4 and "false negative" in page.locator("#map .key").inner_text()
-        page.get_by_label("training").uncheck()
-        page.get_by_label("external").uncheck()
-        held = json.loads((effusion / "results.json").read_bytes())["maps"]["measurements"][1]
-        (x, y), side = held["places"]["raw_tsne"][0], canvas.bounding_box()["width"] - 2
-        canvas.hover(position={"x": side * (0.03 + 0.94 * x), "y": side * (0.97 - 0.94 * y)})
-        assert f"Row {held['row'][0]}, held-out" in page.locator("#map p").inner_text()
+
     assert not complaints and all(url.startswith(("file:", "data:")) for url in requests)
 
 

@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 
+import imagecodecs
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,11 +12,19 @@ from PIL import Image
 from synthetic import picture_table, probabilities
 
 import dxkit
-from dxkit.encoders import embedder, runtime, weights
+from dxkit.encoders import runtime, weights
 from dxkit.errors import UnreadablePictureError
-from dxkit.io.picture import read_picture
+from dxkit.io.picture import show, square
+from dxkit.io.sources import Source
+from dxkit.items import embedder
+from dxkit.items.encoding import Encoding
+from dxkit.machine import Machine
 
 RAMP = np.arange(64, dtype=np.uint8).reshape(8, 8) * 4
+
+
+def read_picture(content, size, white=0):
+    return square(show(content, size, white).picture, size)
 
 
 def saved(picture, kind="PNG", **options):
@@ -47,6 +56,30 @@ def test_sixteen_bits_keep_their_levels_on_a_shared_scale(kind):
     )
     np.testing.assert_allclose(bright[..., 0], stored / 4095 * 255, atol=1e-3)
     np.testing.assert_allclose(dim, bright / 4, atol=0.1)
+
+
+@pytest.mark.parametrize("encode", [imagecodecs.png_encode, imagecodecs.tiff_encode])
+def test_sixteen_bits_of_colour_keep_their_levels(encode):
+    stored = np.array([[0, 20], [2000, 4095]], np.uint16)[..., None] * np.array([0, 1, 0], "u2")
+    np.testing.assert_allclose(read_picture(encode(stored), 2), stored / 4095 * 255, atol=0.5)
+
+
+def test_a_transformers_model_gives_its_own_embedding(tmp_path):
+    import torch
+    import transformers
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 56}
+    (network := transformers.Dinov2Model(transformers.Dinov2Config(**sizes))).save_pretrained(
+        tmp_path
+    )
+    normal = {"image_mean": [0.5] * 3, "image_std": [0.25] * 3}
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(normal))
+    pixels = np.random.default_rng(0).uniform(0, 255, (42, 42, 3)).astype(np.float32)
+    theirs = network.eval()(torch.tensor((pixels / 255 - 0.5) / 0.25).permute(2, 0, 1)[None])
+    last, depths = (weights.resolve(str(tmp_path), 42, pooling) for pooling in ("last", "depths"))
+    ours = runtime.OpenVino(last, 1)([pixels], "f32")
+    np.testing.assert_allclose(ours, theirs.pooler_output.detach(), atol=1e-3)
+    assert runtime.Torch(depths, "cpu")([pixels], "f32").shape == (1, 2 * 16 * 10)
 
 
 def test_a_stack_of_pages_is_not_read_as_its_first():
@@ -114,7 +147,7 @@ class Fake:
 @pytest.fixture
 def files(tmp_path, monkeypatch):
     monkeypatch.setenv("DXKIT_CACHE", str(tmp_path / "cache"))
-    return [[tmp_path / cell] for cell in picture_table(tmp_path, 100)["image"]]
+    return [[Source((tmp_path / cell,))] for cell in picture_table(tmp_path, 100)["image"]]
 
 
 def fake_encoder(sha256="a", size=32):
@@ -122,21 +155,25 @@ def fake_encoder(sha256="a", size=32):
 
 
 @pytest.mark.parametrize(("noise", "precision"), [(0.1, "bf16"), (20, "f32")])
-def test_sixteen_bits_are_used_only_if_faithful(files, noise, precision):
-    assert (
-        embedder.choose_encoding(files, fake_encoder(), Fake(noise), True, 2).precision == precision
-    )
+def test_sixteen_bits_are_used_only_if_faithful(files, noise, precision, monkeypatch):
+    monkeypatch.setattr(embedder, "open_runtime", lambda *_: Fake(noise))
+    exact, sources = Encoding(fake_encoder(), 0, "f32"), [case[0] for case in files]
+    assert embedder.choose_precision(sources, exact, Machine(2)).precision == precision
 
 
-def test_the_cache_is_keyed_by_content_preparation_weights_and_precision(files):
+def test_the_cache_is_keyed_by_content_preparation_weights_and_precision(files, monkeypatch):
     def computed(encoder=None, white=0, precision="f32"):
-        encoding = embedder.Encoding(encoder or fake_encoder(), white, precision)
-        embedder.embed(files[:10], encoding, fake := Fake(), 2)
+        fake = Fake()
+        monkeypatch.setattr(embedder, "open_runtime", lambda *_: fake)
+        embedder.embed(
+            files[:10], Encoding(encoder or fake_encoder(), white, precision), Machine(2)
+        )
         return len(fake.seen)
 
     assert (computed(), computed()) == (10, 0)
-    shutil.copy(files[50][0], files[0][0])
-    files[1] = [files[1][0].rename(files[1][0].with_name("moved.png"))]
+    first, second, other = (files[n][0].files[0] for n in (0, 1, 50))
+    shutil.copy(other, first)
+    files[1] = [Source((second.rename(second.with_name("moved.png")),))]
     assert computed() == 1
     assert computed(fake_encoder("b")) == computed(fake_encoder(size=40)) == 10
     assert computed(precision="bf16") == computed(white=4095) == 10

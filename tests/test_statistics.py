@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics as sk
 
+from dxkit import metrics
 from dxkit.arrays import log_softmax, softmax
-from dxkit.calibration import fit_blend
+from dxkit.calibration.blend import fit_blend
 from dxkit.cohort.schema import Schema
-from dxkit.evaluation import metrics
 from dxkit.evaluation.bootstrap import estimate, resample
 from dxkit.evaluation.curves import class_curves
 from dxkit.evaluation.delong import delong

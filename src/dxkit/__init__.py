@@ -6,10 +6,20 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from dxkit import segment as segment
+    from dxkit.calibration.calibrators import BBQCalibrator as BBQCalibrator
+    from dxkit.calibration.calibrators import BetaCalibrator as BetaCalibrator
+    from dxkit.calibration.calibrators import HistogramCalibrator as HistogramCalibrator
+    from dxkit.calibration.calibrators import IsotonicCalibrator as IsotonicCalibrator
+    from dxkit.calibration.calibrators import LogisticCalibrator as LogisticCalibrator
+    from dxkit.calibration.calibrators import TemperatureCalibrator as TemperatureCalibrator
     from dxkit.checking import Check as Check
     from dxkit.checking import check as check
+    from dxkit.comparing import compare as compare
+    from dxkit.curves.running import curve as curve
     from dxkit.demos.running import demo as demo
     from dxkit.embedding import embed as embed
+    from dxkit.encoders.cache import cache as cache
     from dxkit.errors import InputError as InputError
     from dxkit.explaining import explain as explain
     from dxkit.fitting import fit as fit
@@ -18,11 +28,20 @@ if TYPE_CHECKING:
     from dxkit.model import Model as Model
     from dxkit.model import load as load
     from dxkit.model import predict as predict
+    from dxkit.pretraining import pretrain as pretrain
+    from dxkit.recalibrating import recalibrate as recalibrate
     from dxkit.recipe import Recipe as Recipe
     from dxkit.study import Study as Study
+    from dxkit.web.serving import serve as serve
 
 # Imported on first use, so that each command loads only what it needs.
 _HOMES = {
+    "BBQCalibrator": "calibration.calibrators",
+    "BetaCalibrator": "calibration.calibrators",
+    "HistogramCalibrator": "calibration.calibrators",
+    "IsotonicCalibrator": "calibration.calibrators",
+    "LogisticCalibrator": "calibration.calibrators",
+    "TemperatureCalibrator": "calibration.calibrators",
     "Check": "checking",
     "ContrastiveClassifier": "heads.networks",
     "InputError": "errors",
@@ -30,18 +49,26 @@ _HOMES = {
     "NetworkClassifier": "heads.networks",
     "Recipe": "recipe",
     "Study": "study",
+    "cache": "encoders.cache",
     "check": "checking",
+    "compare": "comparing",
+    "curve": "curves.running",
     "demo": "demos.running",
     "embed": "embedding",
     "explain": "explaining",
     "fit": "fitting",
     "load": "model",
     "predict": "model",
+    "pretrain": "pretraining",
+    "recalibrate": "recalibrating",
+    "serve": "web.serving",
 }
-__all__ = list(_HOMES)
+__all__ = [*_HOMES, "segment"]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "segment":
+        return import_module("dxkit.segment")
     if name not in _HOMES:
         raise AttributeError(f"module 'dxkit' has no attribute {name!r}")
     return getattr(import_module(f"dxkit.{_HOMES[name]}"), name)

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from dxkit.audits.auditing import audit
 from dxkit.errors import Problems, count, listing
 from dxkit.evaluation import cautions
 from dxkit.inputs import InputReader
 from dxkit.io.table import TableSource
 from dxkit.machine import Machine
-from dxkit.prepared import Prepared, prepare
+from dxkit.prepared import Prepared, each_finding, prepare, read_tables
 from dxkit.recipe import Recipe, make_recipe
 
 
@@ -47,19 +48,34 @@ def check(
     *,
     test: TableSource | None = None,
     labs: TableSource | None = None,
+    embeddings: TableSource | None = None,
+    test_embeddings: TableSource | None = None,
     recipe: str | Path | Recipe | None = None,
     jobs: int | None = None,
     **settings: Any,
 ) -> Check:
-    """Read a table and all its pictures as `dxkit.fit` would, with the same options.
+    """Read a table and all its pictures as `dxkit.fit` would, with its options, and audit them.
 
     Raises
     ------
     InputError
         Only if the options are wrong or the file is no table. Other problems are returned.
     """
-    reader, problems = InputReader(make_recipe(recipe, settings), Machine(jobs)), Problems()
-    return findings(*prepare(table, test, labs, reader, problems, check_only=True), problems)
+    chosen = make_recipe(recipe, settings)
+    tables = read_tables(chosen, table, test, labs, embeddings, test_embeddings)
+    reader, checks = InputReader(chosen, Machine(jobs)), []
+    for one in each_finding(tables[0], chosen):
+        reader.recipe, problems = one, Problems()
+        training, testing = prepare(*tables, reader, problems, check_only=True)
+        checks.append(found := findings(training, testing, problems))
+        found.cautions = [] if problems else audit(training, testing, one).cautions
+    first, *others = checks
+    for other in others:
+        first.columns |= {k: role for k, role in other.columns.items() if role.startswith("label")}
+        for key in ("notes", "cautions", "problems"):
+            own = getattr(first, key)
+            own += [item for item in getattr(other, key) if item not in own]
+    return first
 
 
 def findings(training: Prepared, testing: Prepared | None, problems: Problems) -> Check:
@@ -89,5 +105,4 @@ def findings(training: Prepared, testing: Prepared | None, problems: Problems) -
             for reason, rows in part.exclusions.items()
         ]
         notes += found if part is cohort else [f"{name}: {note}" for note in found]
-    warnings = [] if problems else list(cautions.of_cohort(training))
-    return Check("; ".join(summary), roles, notes, warnings, list(dict.fromkeys(problems.found)))
+    return Check("; ".join(summary), roles, notes, [], list(dict.fromkeys(problems.found)))

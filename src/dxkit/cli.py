@@ -5,6 +5,7 @@ import io
 import logging
 import sys
 from collections.abc import Iterable, Sequence
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, get_args
 
@@ -16,17 +17,32 @@ from dxkit.progress import log
 from dxkit.recipe import REPEATED, Recipe
 
 SETTINGS = {field.name: field for field in msgspec.structs.fields(Recipe)}
-READING = ("labs", "sheet", "decimal", "dates")
-ENCODING = ("encoder", "image_size", "pooling", "precision")
+READING = ("labs", "embeddings", "sheet", "decimal", "dates")
+PICTURES = ("patient", "inputs", "ignore", "sheet", "mask", "prepare", "channel")
+ENCODING = ("encoder", "image_size", "pooling")
+MACHINE = ("jobs", "device", "cluster")
+STUDY = ("test", "labs", "embeddings", "test_embeddings", "recipe", *SETTINGS)
 OPTIONS: dict[str, dict[str, Any]] = {
     "test": {"metavar": "TABLE", "help": "external cohort, scored once by the final model"},
     "labs": {"metavar": "TABLE", "help": "lab results, a row for each: patient, time, test, value"},
+    "embeddings": {"metavar": "FILE", "help": "Parquet or npz file with a vector for each row"},
+    "test_embeddings": {"metavar": "FILE", "help": "the same for the external cohort"},
     "recipe": {"metavar": "NAME", "help": "a built-in recipe or a .toml file; options override it"},
     "overwrite": {"action": "store_true", "help": "replace results that are already there"},
     "jobs": {"type": int, "metavar": "N", "help": "cores to use (default: all)"},
-    "device": {"help": "auto, cpu, cuda or mps, for the encoder (default: auto)"},
+    "device": {"help": "auto, cpu, cuda or mps, for the networks (default: auto)"},
+    "cluster": {"metavar": "ADDRESS", "help": "Dask scheduler to spread the work over"},
+    "vary": {"action": "append", "required": True, "metavar": "SETTING=A,B", "help": "repeatable"},
+    "sizes": {"metavar": "8,45,256", "help": "numbers of labelled cases to learn from"},
+    "steps": {"type": int, "metavar": "N", "help": "batches to train on (default: 500)"},
+    "prevalence": {"metavar": "P", "help": "share of the positive class, or CLASS=P,CLASS=P"},
+    "host": {"help": "address to listen on; any but loopback needs a token (default: 127.0.0.1)"},
+    "port": {"type": int, "metavar": "N", "help": "default: 8750"},
+    "clear": {"action": "store_true", "help": "empty it"},
 }
-TABLE_HELP = "CSV, TSV, xlsx or Parquet file with a row for each case"
+TABLE = {"table": "CSV, TSV, xlsx or Parquet file with a row for each case"}
+MODEL = {"model": "model file or study folder"}
+PAGES = {"explain": "explanations.html", "segment.apply": "masks.html"}
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -37,59 +53,96 @@ def build_parser() -> argparse.ArgumentParser:
         epilog="Start with: dxkit demo --out demo",
     )
     parser.add_argument("--version", action="version", version=f"dxkit {dxkit.__version__}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-
-    def command(name: str, text: str, out: str, options: Iterable[str], **positional: str) -> Any:
-        sub = commands.add_parser(
-            name,
-            help=text,
-            description=text,
-            argument_default=argparse.SUPPRESS,
-            allow_abbrev=False,
-        )
-        for argument, meaning in positional.items():
-            sub.add_argument(argument, metavar=argument.upper(), help=meaning)
-        if out:
-            sub.add_argument("--out", required=True, metavar=out, help="where to write")
-        for option in options:
-            sub.add_argument(f"--{option.replace('_', '-')}", **_option(option))
-        return sub
-
-    demo = command("demo", "run a whole study on built-in data", "DIR", ("overwrite", "jobs"))
-    demo.add_argument(
-        "name", nargs="?", default="breast-cancer", metavar="NAME", help="breast-cancer or effusion"
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    command = partial(_command, commands)
+    text = "run a whole study on built-in data"
+    command("demo", text, "DIR", ("overwrite", "jobs", "encoder")).add_argument(
+        "name",
+        nargs="?",
+        metavar="NAME",
+        help="breast-cancer, effusion, xray, biomarker, stains or ct",
     )
-    command(
-        "check",
-        "show how a table is understood, and every problem; train nothing",
-        "",
-        ("test", "labs", "recipe", *SETTINGS, "jobs"),
-        table=TABLE_HELP,
+    text = "show how a table is understood, and every problem; train nothing"
+    command("check", text, "", (*STUDY, "jobs"), TABLE)
+    text = "cross-validate, fit the final model and write the study"
+    command("fit", text, "DIR", (*STUDY, "overwrite", *MACHINE), TABLE)
+    _model_commands(command)
+    text = "fit several recipes or settings, and compare them on the same cases"
+    command("compare", text, "DIR", ("vary", *STUDY, "overwrite", *MACHINE), TABLE)
+    text = "measure performance against the number of labels"
+    chosen = [
+        name for name in STUDY if "embeddings" not in name and name not in ("heads", "repeats")
+    ]
+    sub = command("curve", text, "DIR", ("sizes", *chosen, "overwrite", *MACHINE), TABLE)
+    sub.add_argument(
+        "--heads", metavar="A,B", help="strategies: default, probe, fine-tuned or a head"
     )
-    command(
-        "fit",
-        "cross-validate, fit the final model and write the study",
-        "DIR",
-        (*SETTINGS, *OPTIONS),
-        table=TABLE_HELP,
-    )
-    for name, text, out, more in (
-        ("predict", "apply a model to new cases", "FILE.csv", ()),
-        ("explain", "show how each column moved each case's prediction", "DIR", ("overwrite",)),
-    ):
-        options = (*READING, *more, "jobs", "device")
-        sub = command(
-            name, text, out, options, model="model file or study folder", table=TABLE_HELP
-        )
-        sub.add_argument("--encoder", metavar="DIR", help="folder that holds the encoder's weights")
-    command(
-        "embed",
-        "turn the pictures of a table into vectors",
-        "FILE.parquet",
-        ("patient", "inputs", "ignore", "sheet", *ENCODING, "recipe", "seed", "jobs", "device"),
-        table=TABLE_HELP,
-    )
+    sub.add_argument("--repeats", type=int, metavar="N", help="draws of each size (default: 10)")
+    text = "turn the pictures of a table into vectors"
+    options = (*PICTURES, *ENCODING, "precision", "recipe", "seed", *MACHINE)
+    command("embed", text, "FILE.parquet", options, TABLE)
+    text = "train an encoder contrastively on noisy labels"
+    training = ("epochs", "layers", "learning_rate", "recipe", "seed", "overwrite", *MACHINE[:2])
+    command("pretrain", text, "FILE", ("label", "reports", *PICTURES, *ENCODING, *training), TABLE)
+    segment = commands.add_parser("segment", help="train a U-Net, or write masks")
+    _segment_commands(partial(_command, segment.add_subparsers(metavar="COMMAND", required=True)))
+    command("cache", "say what the cache holds", "", ("clear",))
     return parser
+
+
+def _model_commands(command: Any) -> None:
+    text = "show how each column and picture moved each case's prediction"
+    applying, both = (*READING, *MACHINE), MODEL | TABLE
+    subs = [
+        command("predict", "apply a model to new cases", "FILE.csv", applying, both),
+        command("explain", text, "DIR", (*applying, "saliency", "overwrite"), both),
+        command(
+            "serve",
+            "open a page for one patient at a time",
+            "",
+            ("host", "port", *MACHINE[:2]),
+            MODEL,
+        ),
+    ]
+    text = "adjust a model's probabilities to another hospital"
+    subs.append(
+        command("recalibrate", text, "FILE", ("prevalence", "label", *applying, "overwrite"), MODEL)
+    )
+    subs[-1].add_argument("table", nargs="?", metavar="TABLE", help="labelled cases from there")
+    for sub in subs:
+        sub.add_argument("--encoder", metavar="DIR", help="folder that holds the encoder's weights")
+
+
+def _segment_commands(command: Any) -> None:
+    shared = ("inputs", "sheet", "overwrite", *MACHINE[:2])
+    options = ("steps", "patient", "channel", "image_size", "folds", "seed", *shared)
+    sub = command("segment.fit", "train a U-Net, and measure its Dice", "FILE", options, TABLE)
+    sub.add_argument("--mask", metavar="COLUMN", help="column of masks (default: mask)")
+    sub.add_argument("--encoder", help="convolutional timm model (default: timm/resnet18.a1_in1k)")
+    first = {"segmenter": "file from `segment fit`; or auto or auto-generous, for lungs in CT"}
+    command(
+        "segment.apply", "write a mask for each picture", "DIR", (*shared, "cluster"), first | TABLE
+    )
+
+
+def _command(
+    commands: Any, name: str, text: str, out: str, options: Iterable[str], positional: Any = ()
+) -> Any:
+    sub = commands.add_parser(
+        name.rpartition(".")[2],
+        help=text,
+        description=text,
+        argument_default=argparse.SUPPRESS,
+        allow_abbrev=False,
+    )
+    sub.set_defaults(command=name)
+    for argument, meaning in dict(positional).items():
+        sub.add_argument(argument, metavar=argument.upper(), help=meaning)
+    if out:
+        sub.add_argument("--out", required=True, metavar=out, help="where to write")
+    for option in options:
+        sub.add_argument(f"--{option.replace('_', '-')}", **_option(option))
+    return sub
 
 
 def _option(name: str) -> dict[str, Any]:
@@ -113,22 +166,26 @@ def _option(name: str) -> dict[str, Any]:
 
 def run(command: str, arguments: dict[str, Any]) -> None:
     """Call the library function of the same name, and say what came of it."""
-    result = getattr(dxkit, command)(**arguments)
-    out = arguments.get("out", "")
+    function: Any = reduce(getattr, command.split("."), dxkit)
+    result, out = function(**arguments), arguments.get("out", "")
     if command == "check":
         print(result.understanding())
         if result.problems:
             raise InputError(*result.problems)
-        print("No problems found.")
-    elif command in ("fit", "demo"):
+        print("No problems found." if not result.cautions else "Nothing stops `fit`.")
+    elif command in ("fit", "demo", "compare", "curve"):
         print(f"\n{result}\n\nOpen {Path(out, 'report.html')}")
-    elif command == "explain":
-        print(f"Open {Path(out, 'explanations.html')}")
-    else:
+    elif command in PAGES:
+        print(f"Open {Path(out, PAGES[command])}")
+    elif command == "segment.fit":
+        print(f"{result}\n\nWrote {out}. Open {result.report}")
+    elif command in ("predict", "embed"):
         flagged = int((result["flags"] != "").sum()) if command == "predict" else 0
         print(f"Wrote {count(len(result), 'row')} to {out}.")
         if flagged:
             print(f"Read the `flags` column: it has a note on {count(flagged, 'row')}.")
+    elif command != "serve":
+        print(f"Wrote {out}." if out else result)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -136,17 +193,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(build_parser().parse_args(argv))
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe may not take a column's letters
         sys.stdout.reconfigure(errors="backslashreplace")
-    handler = logging.StreamHandler(sys.stdout)
+    handler, command = logging.StreamHandler(sys.stdout), arguments.pop("command")
     log.addHandler(handler)
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.INFO if command != "serve" else logging.WARNING)  # notes quote patients
     try:
-        run(arguments.pop("command"), arguments)
+        run(command, arguments)
     except (InputError, OSError) as error:
         print(f"dxkit: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
-        print("dxkit: interrupted. Pictures that were embedded are kept.", file=sys.stderr)
-        return 1
+        if command != "serve":
+            print("dxkit: interrupted. Run it again to go on from what was done.", file=sys.stderr)
+            return 1
     finally:
         log.removeHandler(handler)
     return 0

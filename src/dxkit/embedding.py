@@ -3,19 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from dxkit.cohort.cases import read_cases
-from dxkit.cohort.files import looks_like_pictures
-from dxkit.cohort.schema import Schema
-from dxkit.errors import InputError, Problems
+from dxkit.errors import Problems
 from dxkit.inputs import InputReader
 from dxkit.io.files import require_output, staged
-from dxkit.io.numbers import NumberReader
-from dxkit.io.table import Table, TableSource, plain, read_table
+from dxkit.io.table import TableSource, read_table
 from dxkit.machine import Machine
 from dxkit.recipe import Recipe, make_recipe
+from dxkit.unlabelled import read_pictures
 
 ROW_GROUP = 256
 
@@ -27,6 +23,7 @@ def embed(
     recipe: str | Path | Recipe | None = None,
     jobs: int | None = None,
     device: str = "auto",
+    cluster: str | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
     """Encode every picture column of a table. It needs no labels.
@@ -40,37 +37,24 @@ def embed(
         picture column a column of that name with a float32 vector, or None for an empty cell.
     """
     chosen = make_recipe(recipe, settings)
-    reader, problems = InputReader(chosen, Machine(jobs, device)), Problems()
+    reader, problems = InputReader(chosen, Machine(jobs, device, cluster)), Problems()
     if out is not None:
         require_output(Path(out), table)
     source = read_table(table, chosen.sheet)
-    schema = Schema((), None, (), _picture_columns(source, chosen))
-    cases = read_cases(NumberReader(source), schema, np.arange(len(source)), problems)
+    cases = read_pictures(source, chosen, problems)
     matrices = reader.read(cases, problems)
     problems.raise_any()
 
     columns: dict[str, Any] = {"row": cases.rows}
     if patient := source.find(chosen.patient or "patient"):
         columns["patient"] = source.text(patient)
-    for name, matrix in matrices.items():
-        pairs = zip(matrix.values, matrix.present, strict=True)
+    for name in cases.files:
+        pairs = zip(matrices[name].values, matrices[name].present, strict=True)
         columns[name] = pd.Series([vector if has else None for vector, has in pairs], dtype=object)
     result = pd.DataFrame(columns)
     if out is not None:
-        _write_parquet(result, schema.pictures, Path(out))
+        _write_parquet(result, tuple(cases.files), Path(out))
     return result
-
-
-def _picture_columns(table: Table, recipe: Recipe) -> tuple[str, ...]:
-    if absent := [name for name in recipe.inputs + recipe.ignore if table.find(name) is None]:
-        raise InputError(*(table.absent(name, "--inputs or --ignore") for name in absent))
-    unmasked = [name for name in table.columns if plain(name) not in ("mask", "masks")]
-    wanted = {table.find(name) for name in recipe.inputs or unmasked}
-    wanted -= {table.find(name) for name in (*recipe.ignore, recipe.patient or "patient")}
-    found = tuple(n for n in table.columns if n in wanted and looks_like_pictures(table, n))
-    if not found:
-        raise InputError(f"{table.name} has no column of paths to pictures.")
-    return found
 
 
 def _write_parquet(frame: pd.DataFrame, vectors: tuple[str, ...], path: Path) -> None:

@@ -1,7 +1,12 @@
 """Errors in what users give, and the wording of their messages."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import TypeVar
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 
 class InputError(ValueError):
@@ -25,6 +30,30 @@ class InputError(ValueError):
 
 class UnreadablePictureError(Exception):
     """A file is not a whole picture. The message completes "the file ..."."""
+
+
+@contextmanager
+def reading(kind: str) -> Iterator[None]:
+    """Turn a decoder's failure into a fault of the file. Decoders have no common error."""
+    try:
+        yield
+    except UnreadablePictureError:
+        raise
+    except Exception as error:
+        reason = " ".join(str(error).split())[:160]
+        raise UnreadablePictureError(f"is {kind} that cannot be read ({reason})") from None
+
+
+def noting_faults(work: Callable[[T], U]) -> Callable[[T], U | str]:
+    """`work`, but giving what is wrong with a file instead of raising it."""
+
+    def attempt(source: T) -> U | str:
+        try:
+            return work(source)
+        except UnreadablePictureError as error:
+            return str(error)
+
+    return attempt
 
 
 class Problems:

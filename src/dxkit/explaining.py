@@ -1,5 +1,6 @@
 """`explain`: why the model gave each case its prediction."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -7,17 +8,80 @@ import numpy as np
 import pandas as pd
 
 from dxkit.cohort.cases import Cases
+from dxkit.cohort.schema import MEASUREMENTS
 from dxkit.inputs import Matrix
 from dxkit.insight.contributions import contributions
-from dxkit.io.files import require_unused, staged
-from dxkit.io.table import TableSource, write_csv
-from dxkit.machine import Machine
-from dxkit.model import Model, load
+from dxkit.io.files import require_unused, staged_folder
+from dxkit.io.table import TableSource, as_text, write_csv
+from dxkit.model import Model, open_model
+from dxkit.progress import track
+from dxkit.recipe import make_recipe
+from dxkit.report import overlays
 from dxkit.report.rendering import render
+from dxkit.saliency.explainer import Explainer
 
-CONTENTS = ("contributions.csv", "explanations.html")
+CONTENTS = ("saliency", "saliency.csv", "contributions.csv", "explanations.html")
 MOST_ON_PAGE = 200
 MOST_COLUMNS_ON_PAGE = 10
+LARGEST_SIDE = 512
+
+
+@dataclass
+class Reasons:
+    """Why one case got its probability of one class."""
+
+    about: dict[str, Any]
+    """`class`, `probability` and `baseline`; and `finding`, where there are several."""
+    columns: list[dict[str, Any]]
+    """`column`, `value` and `contribution`."""
+    pictures: list[dict[str, Any]]
+    """`input`, `item`, `log_odds` and, for those with saliency, `method` and `overlay`."""
+
+
+class Reasoner:
+    """Explains the cases of one label's model, and keeps its networks loaded."""
+
+    def __init__(self, model: Model, saliency: str | None = None) -> None:
+        self.model, stored = model, model.stored
+        method = make_recipe(stored.recipe, {"saliency": saliency}).saliency
+        self._explainers = {
+            name: Explainer(stored.pipeline, name, encoding, model.machine.local, method)
+            for name, encoding in stored.encodings.items()
+            if method != "none"
+        }
+
+    def __call__(self, cases: Cases, matrices: dict[str, Matrix], case: int) -> Reasons:
+        stored, schema = self.model.stored, self.model.stored.schema
+        own = {name: matrix.take([case]) for name, matrix in matrices.items()}
+        probabilities = stored.pipeline(own)[0]
+        n = (
+            int(probabilities.argmax())
+            if schema.positive_number is None
+            else schema.positive_number
+        )
+        baseline, steps = contributions(stored.pipeline, schema, stored.background, own)
+        about = {
+            "class": schema.classes[n],
+            "probability": probabilities[n],
+            "baseline": baseline[n],
+        }
+        columns = [
+            {"column": name, "value": _shown(cases, own, name, case), "contribution": float(step)}
+            for name, step in zip(schema.columns, steps[:, n], strict=True)
+        ]
+        pictures = []
+        for name, explainer in self._explainers.items():
+            explained, shares = explainer(cases.files[name][case], own, n)
+            drawn = {one.item.title: one for one in explained}
+            for title in sorted(shares, key=lambda title: -shares[title]):
+                pictures.append(row := {"input": name, "item": title, "log_odds": shares[title]})
+                if one := drawn.get(title):
+                    side = int(np.clip(max(one.item.backdrop.size), overlays.SIDE, LARGEST_SIDE))
+                    overlay = overlays.with_saliency(
+                        one.item.backdrop, one.heat, one.item.box, side
+                    )
+                    row |= {"method": one.method, "overlay": overlay}
+        return Reasons(about, columns, pictures)
 
 
 def explain(
@@ -25,16 +89,19 @@ def explain(
     table: TableSource,
     *,
     out: str | Path | None = None,
+    saliency: str | None = None,
     overwrite: bool = False,
-    encoder: str | Path | None = None,
-    jobs: int | None = None,
-    device: str = "auto",
-    **reading: Any,
+    **options: Any,
 ) -> pd.DataFrame:
-    """Split each case's probability into the contributions of its columns.
+    """Split each case's probability among its columns, and draw saliency on its pictures.
 
-    The options are those of `dxkit.predict`; `out` is a folder. The class explained is the
-    positive one, or else the predicted one.
+    The options are those of `dxkit.predict`; `out` is a folder, without which nothing is drawn.
+    The class explained is the positive one, or else the predicted one.
+
+    Parameters
+    ----------
+    saliency
+        `quick`, `xrai`, `gradients` or `none`. Default: as in the study.
 
     Returns
     -------
@@ -45,73 +112,88 @@ def explain(
     """
     if out is not None:
         require_unused(Path(out), CONTENTS, overwrite)
-    if not isinstance(model, Model):
-        model = load(model, encoder=encoder, jobs=jobs, device=device)
-    stored, schema = model.stored, model.stored.schema
-    cases, matrices = model.read(table, **reading)
-    probabilities = stored.pipeline(matrices)
-    names = schema.columns
-    values = np.column_stack([_shown(cases, matrices, name) for name in names])
+    loaded, reading = open_model(model, options)
+    reasoners = [Reasoner(part, saliency if out else "none") for part in loaded.parts.values()]
+    read = loaded.read_all(table, **reading)
+    who: list[Any] = pd.DataFrame(loaded.identify(read[0][0])).to_dict("records")
+    jobs = [(case, n) for case in range(len(who)) for n in range(len(reasoners))]
 
-    def one(case: int) -> pd.DataFrame:
-        own = {name: matrix.take([case]) for name, matrix in matrices.items()}
-        baseline, steps = contributions(stored.pipeline, schema, stored.background, own)
-        n = (
-            schema.classes.index(schema.positive)
-            if schema.positive
-            else probabilities[case].argmax()
-        )
-        about = {
-            "class": schema.classes[n],
-            "probability": probabilities[case, n],
-            "baseline": baseline[n],
-        }
-        return pd.DataFrame(
-            about | {"column": names, "value": values[case], "contribution": steps[:, n]}
-        )
+    def one(job: tuple[int, int]) -> Reasons:
+        case, n = job
+        reasons = reasoners[n](*read[n], case)
+        finding = {"finding": list(loaded.parts)[n]} if len(reasoners) > 1 else {}
+        reasons.about = who[case] | finding | reasons.about
+        return reasons
 
-    parts = Machine(jobs).map(one, range(len(cases)), "Explaining", "cases")
-    who = pd.DataFrame(model.identify(cases))
-    repeated = who.loc[who.index.repeat(len(names))].reset_index(drop=True)
-    result = repeated.join(pd.concat(parts, ignore_index=True))
-    if out is not None:
-        write_csv(result, Path(out, CONTENTS[0]))
-        with staged(Path(out, CONTENTS[1])) as partial:
-            partial.write_text(_page(model, cases, matrices, parts), encoding="utf-8")
+    found = track(loaded.machine.overlap(one, jobs, 2), len(jobs), "Explaining", "cases")
+    if out is None:
+        return pd.DataFrame([each.about | column for each in found for column in each.columns])
+    shown: list[dict[str, Any]] = []
+    rows, items = [], []
+    flags = loaded.flags(*read[0])
+    with staged_folder(Path(out), CONTENTS) as folder:
+        for (case, n), reasons in zip(jobs, found, strict=True):
+            rows += [reasons.about | column for column in reasons.columns]
+            if len(shown) < MOST_ON_PAGE:
+                shown.append(
+                    _on_page(reasoners[n].model, *read[n], case, reasons) | {"flags": flags[case]}
+                )
+            for number, picture in enumerate(reasons.pictures, 1):
+                if overlay := picture.pop("overlay", None):
+                    picture["file"] = f"saliency/{case}{f'-{n + 1}' * bool(n)}_{number}.png"
+                    (folder / "saliency").mkdir(exist_ok=True)
+                    overlay.save(folder / picture["file"], compress_level=1)
+                items.append({k: v for k, v in reasons.about.items() if k != "baseline"} | picture)
+        write_csv(result := pd.DataFrame(rows), folder / "contributions.csv")
+        if items:
+            write_csv(pd.DataFrame(items), folder / "saliency.csv")
+        page = render(
+            "explanations.html",
+            cases=shown,
+            total=len(jobs),
+            table=read[0][0].table.name,
+            source=loaded.stored.recipe.source,
+            classes=loaded.stored.schema.classes,
+            atlases=loaded.stored.atlases if len(reasoners) == 1 else {},
+        )
+        (folder / "explanations.html").write_text(page, encoding="utf-8")
     return result
 
 
-def _shown(cases: Cases, matrices: dict[str, Matrix], name: str) -> list[str]:
-    if name in cases.files:
-        return ["given" if present else "" for present in matrices[name].present]
-    return cases.table.text(cases.table.find(name) or name).tolist()
+def captioned(reasons: Reasons) -> list[dict[str, str]]:
+    """The overlays, for a page."""
+    return [
+        {"image": overlays.as_url(one["overlay"]), "caption": _caption(one)}
+        for one in reasons.pictures
+        if "overlay" in one
+    ]
 
 
-def _page(
-    model: Model, cases: Cases, matrices: dict[str, Matrix], parts: list[pd.DataFrame]
-) -> str:
-    atlases, flags = model.stored.atlases, model.flags(cases, matrices)
-    places = {name: atlas(matrices[name])["learned_umap"] for name, atlas in atlases.items()}
-    ids = model.identify(cases).get("patient")
-    shown = []
-    for case, part in enumerate(parts[:MOST_ON_PAGE]):
-        ranked = part.sort_values("contribution", key=abs, ascending=False)
-        shown.append(
-            {
-                "line": cases.lines[case],
-                "patient": ids[case] if isinstance(ids, np.ndarray) else "",
-                "columns": ranked[:MOST_COLUMNS_ON_PAGE].to_dict("records"),
-                "rest": ranked["contribution"][MOST_COLUMNS_ON_PAGE:].tolist(),
-                "flags": flags[case],
-                "places": {k: v[case] for k, v in places.items() if matrices[k].present[case]},
-            }
-        )
-    return render(
-        "explanations.html",
-        cases=shown,
-        total=len(cases),
-        table=cases.table.name,
-        source=model.stored.recipe.source,
-        classes=model.classes,
-        atlases=atlases,
-    )
+def _caption(picture: dict[str, Any]) -> str:
+    item = f", {picture['item']} ({picture['log_odds']:+.2f} log odds)" if picture["item"] else ""
+    return f"{picture['input']}{item}: {picture['method']}"
+
+
+def _shown(cases: Cases, own: dict[str, Matrix], name: str, case: int) -> str:
+    if name in own and name != MEASUREMENTS:
+        return "given" if own[name].present[0] else ""
+    return as_text(cases.table.columns[cases.table.find(name) or name][cases.rows[case]])
+
+
+def _on_page(
+    model: Model, cases: Cases, matrices: dict[str, Matrix], case: int, reasons: Reasons
+) -> dict[str, Any]:
+    ranked = sorted(reasons.columns, key=lambda one: -abs(one["contribution"]))
+    places = {
+        name: atlas(matrices[name].take([case]))["learned_umap"][0]
+        for name, atlas in model.stored.atlases.items()
+        if matrices[name].present[case]
+    }
+    return {
+        "line": cases.lines[case],
+        "about": reasons.about,
+        "columns": ranked[:MOST_COLUMNS_ON_PAGE],
+        "rest": [one["contribution"] for one in ranked[MOST_COLUMNS_ON_PAGE:]],
+        "pictures": captioned(reasons),
+        "places": places,
+    }

@@ -1,19 +1,22 @@
 """Each input of a set of cases as a matrix. Nothing above this module asks what kind it is."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from dxkit.arrays import Array
 from dxkit.cohort.cases import Cases
-from dxkit.cohort.schema import MEASUREMENTS
-from dxkit.encoders import embedder, weights
-from dxkit.encoders.embedder import Embedded, Encoding
-from dxkit.encoders.runtime import Runtime, open_runtime
+from dxkit.cohort.schema import MEASURED, MEASUREMENTS
+from dxkit.encoders import weights
+from dxkit.encoders.runtime import open_runtime
 from dxkit.errors import Problems
+from dxkit.io.sources import Source
+from dxkit.items import embedder
+from dxkit.items.embedder import Sight
+from dxkit.items.encoding import NO_ENCODER, Encoding, plan_encoding, usual_size
 from dxkit.machine import Machine
 from dxkit.recipe import Recipe
 
@@ -23,21 +26,28 @@ class Matrix:
     """One input, a row for each case. A case that lacks the input is NaN throughout."""
 
     values: Array
-    digests: list[list[str]] = field(default_factory=list)
-    """For pictures, the checksums of each case's files."""
+    sights: list[list[Sight]] = field(default_factory=list)
+    """For pictures, what was seen in each of a case's files."""
+    items: list[Array] = field(default_factory=list)
+    """The vectors of each case's slices or objects, where these are scored one by one."""
+
+    @property
+    def digests(self) -> list[list[str]]:
+        return [[sight.digest for sight in case] for case in self.sights]
 
     @cached_property
     def present(self) -> Array:
-        if self.digests:
-            return np.array([bool(case) for case in self.digests])
-        return np.asarray(~np.isnan(self.values).all(axis=1))
+        if not self.values.shape[1]:  # the pictures were only checked
+            return np.array([bool(case) for case in self.sights])
+        return np.asarray(~np.isnan(self.values[:, :1] if self.sights else self.values).all(axis=1))
 
     def take(self, cases: Array | list[int]) -> "Matrix":
-        return Matrix(self.values[cases], [self.digests[n] for n in cases] if self.digests else [])
+        sights = [self.sights[n] for n in cases] if self.sights else []
+        return Matrix(self.values[cases], sights, [self.items[n] for n in cases if self.items])
 
 
 class InputReader:
-    """Turns cases into matrices, and keeps encoders loaded between calls.
+    """Turns cases into matrices.
 
     Parameters
     ----------
@@ -51,7 +61,6 @@ class InputReader:
     ) -> None:
         self.recipe, self.machine = recipe, machine
         self.encodings = dict(encodings or {})
-        self._runtimes: dict[weights.Encoder, Runtime] = {}
 
     def read(self, cases: Cases, problems: Problems, check_only: bool = False) -> dict[str, Matrix]:
         """Every input of the cases.
@@ -61,34 +70,46 @@ class InputReader:
         """
         matrices = {MEASUREMENTS: Matrix(cases.values)} if cases.values.shape[1] else {}
         for name, files in cases.files.items():
-            if check_only or problems or not any(files):
-                result = embedder.verify(files, self.machine.jobs)
-            else:
-                result = self._embed(name, files)
-            for case, path, fault in result.faults:
-                problems.add(
-                    f"{cases.table.at(cases.rows[[case]], name)} points to {path.name}, which "
-                    f"{fault}. Replace the file or empty the cell."
-                )
-            matrices[name] = Matrix(result.vectors, result.digests)
-        return matrices
+            sources = [source for case in files for source in case]
+            encoding = self.settle(name, sources, check_only or bool(problems))
+            if check_only or problems:
+                encoding = replace(encoding, encoder=NO_ENCODER)
+            result = embedder.embed(files, encoding, self.machine, self.recipe.pool != "vectors")
+            report_faults(result.faults, cases, name, problems)
+            matrices[name] = Matrix(result.vectors, result.sights, result.items)
+            if measures := encoding.preparation.measures:
+                values = np.full((len(cases), len(measures)), np.nan)
+                for row, sights in zip(values, result.sights, strict=True):
+                    row[:] = np.mean([one.measures for one in sights] or np.nan, axis=0)
+                matrices[MEASURED.format(name)] = Matrix(values)
+        return matrices | {name: Matrix(values) for name, values in cases.vectors.items()}
+
+    def settle(self, name: str, sources: Sequence[Source], check_only: bool = False) -> Encoding:
+        """The encoding of a column. Checking downloads no weights."""
+        recipe, machine = self.recipe, self.machine
+        if name not in self.encodings:
+            self.encodings[name] = plan_encoding(name, sources, recipe, machine)
+        encoding = self.encodings[name]
+        if encoding.encoder is NO_ENCODER and not check_only:
+            usual = usual_size(encoding)
+            encoder = weights.resolve(recipe.encoder, recipe.image_size, recipe.pooling, usual)
+            encoding = replace(encoding, encoder=encoder)
+            if recipe.precision == "auto" and not recipe.tune:
+                encoding = embedder.choose_precision(sources, encoding, machine)
+            self.encodings[name] = encoding
+        return encoding
 
     @property
     def runtimes(self) -> list[str]:
-        """The names of the runtimes that have been used."""
-        return sorted({runtime.name for runtime in self._runtimes.values()})
+        """The names of the runtimes that the encoders use on this machine."""
+        device, jobs = self.machine.device, self.machine.jobs
+        return sorted({open_runtime(e.encoder, device, jobs).name for e in self.encodings.values()})
 
-    def _embed(self, name: str, files: list[list[Path]]) -> Embedded:
-        recipe, jobs = self.recipe, self.machine.jobs
-        if name not in self.encodings:
-            encoder = weights.resolve(recipe.encoder, recipe.image_size, recipe.pooling)
-            self.encodings[name] = embedder.choose_encoding(
-                files, encoder, self._runtime(encoder), recipe.precision == "auto", jobs
-            )
-        encoding = self.encodings[name]
-        return embedder.embed(files, encoding, self._runtime(encoding.encoder), jobs)
 
-    def _runtime(self, encoder: weights.Encoder) -> Runtime:
-        if encoder not in self._runtimes:
-            self._runtimes[encoder] = open_runtime(encoder, self.machine.device, self.machine.jobs)
-        return self._runtimes[encoder]
+def report_faults(
+    faults: Sequence[tuple[int, Source, str]], cases: Cases, column: str, problems: Problems
+) -> None:
+    for case, source, fault in faults:
+        advice = "" if ". " in fault else " Replace the file or empty the cell."
+        where = cases.table.at(cases.rows[[case]], column)
+        problems.add(f"{where} points to {source.name}, which {fault}.{advice}")

@@ -1,24 +1,28 @@
 """Fitting the whole procedure inside each fold, and once more on every case."""
 
+import dataclasses
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-import msgspec
 import numpy as np
 import sklearn
+from msgspec.structs import replace
 from sklearn.exceptions import ConvergenceWarning
 
 from dxkit.arrays import Array, prevalence
-from dxkit.calibration import Blend, fit_blend
 from dxkit.cohort.schema import MEASUREMENTS, Schema
-from dxkit.fusion import Fusion, fit_fusion
+from dxkit.combining import DELIVERED, Scores, Stack, Title, fit_stacks
+from dxkit.decisions import fit_decisions
+from dxkit.encoders.weights import Encoder
 from dxkit.heads import catalogue
 from dxkit.heads.catalogue import Head
+from dxkit.heads.familiarity import Familiarity
 from dxkit.heads.foreign import Fitted
 from dxkit.heads.scaling import Scaler, Standardiser, TableScaler
-from dxkit.heads.task import Task
+from dxkit.heads.task import Amounts, Task
 from dxkit.heads.typicality import Typicality
 from dxkit.inputs import Matrix
 from dxkit.machine import Machine
@@ -26,59 +30,61 @@ from dxkit.pipeline import Branch, Panel, Pipeline
 from dxkit.recipe import Recipe
 from dxkit.splits import Split
 
-DELIVERED = "delivered model"
-Scores = dict[str, Array]
-"""For each input, log probabilities of shape (heads, cases, classes)."""
+TUNED = "fine-tuned"
+STRANGE_SHARE = 0.02
+"""The share of held-out training cases that would be flagged as unlike the training data."""
+LEAST_FOR_STRANGENESS = 20
+Tune = Callable[["Learner", str, Split], tuple[Panel, Matrix, Encoder]]
 
 
 @dataclass
-class Combiner:
-    """All that is learned from out-of-fold scores: blends, calibration and fusion."""
+class Fold:
+    """A model, and the inputs as it sees them: a fine-tuned encoder has vectors of its own."""
 
-    blends: dict[str, Blend]
-    fusion: Fusion
-    alone: dict[str, dict[str, Blend]]
-    """For each input and head, the calibration of that head by itself, to compare with."""
+    split: Split
+    pipeline: Pipeline
+    stacks: dict[Title, Stack]
+    matrices: Mapping[str, Matrix]
+    encoders: dict[str, Encoder]
 
-    def __call__(self, scores: Scores) -> dict[str, Array]:
-        """Probabilities from the delivered model, then from each part of it alone."""
-        logs = {name: blend(scores[name]) for name, blend in self.blends.items()}
-        parts = dict(logs) if len(logs) > 1 else {}
-        for name, heads in self.alone.items():
-            for position, (head, calibrate) in enumerate(heads.items()):
-                title = f"{name}: {head}" if len(logs) > 1 else head
-                if len(heads) > 1:
-                    parts[title] = calibrate(scores[name][position : position + 1])
-        single = Fusion([], self.fusion.prevalence)
-        return {DELIVERED: self.fusion(logs)} | {k: single({k: v}) for k, v in parts.items()}
+    def held_out(self) -> dict[str, Matrix]:
+        return {name: matrix.take(self.split.test) for name, matrix in self.matrices.items()}
+
+    def predict_all(self, matrices: Mapping[str, Matrix]) -> dict[Title, Array]:
+        scores = {name: one.panel(matrices[name]) for name, one in self.pipeline.branches.items()}
+        return {title: stack(scores) for title, stack in self.stacks.items()}
 
 
 @dataclass
 class Trained:
     """The final model, and how the procedure that made it did on patients it had not seen."""
 
-    pipeline: Pipeline
-    combiner: Combiner
-    folds: list[tuple[Split, Pipeline]]
-    out_of_fold: dict[str, Array]
+    final: Fold
+    folds: list[Fold]
+    out_of_fold: dict[Title, Array]
 
-    def typicality(self, matrices: Mapping[str, Matrix]) -> Array:
-        """That of each training case, according to the model that had not seen it."""
+    @property
+    def pipeline(self) -> Pipeline:
+        return self.final.pipeline
+
+    def each_case(self, find: Callable[[Pipeline, Mapping[str, Matrix], Array], Array]) -> Array:
+        """Something of each training case, from the model that had not seen it."""
         probabilities = self.out_of_fold[DELIVERED]
-        result = np.empty(len(probabilities))
-        for split, pipeline in self.folds:
-            held = {name: matrix.take(split.test) for name, matrix in matrices.items()}
-            result[split.test] = pipeline.typicality(held, probabilities[split.test])
-        return result
+        parts = [find(f.pipeline, f.held_out(), probabilities[f.split.test]) for f in self.folds]
+        return np.concatenate(parts)[np.argsort(np.hstack([f.split.test for f in self.folds]))]
 
-    def predict_all(self, matrices: Mapping[str, Matrix]) -> dict[str, Array]:
-        branches = self.pipeline.branches.items()
-        return self.combiner({name: branch.panel(matrices[name]) for name, branch in branches})
+
+@dataclass
+class _Fit:
+    panel: Panel | None
+    scores: Array
+    matrix: Matrix | None = None
+    encoder: Encoder | None = None
 
 
 @dataclass
 class Learner:
-    """Frozen features, several heads for each input, then calibration and fusion."""
+    """Several heads for each input, or a fine-tuned network; then calibration and fusion."""
 
     schema: Schema
     matrices: Mapping[str, Matrix]
@@ -87,94 +93,141 @@ class Learner:
     heads: Mapping[str, Head]
     """Empty for the defaults."""
     recipe: Recipe
+    amounts: Amounts | None = None
+    tuners: Mapping[str, Tune] = field(default_factory=dict)
 
     def train(self, splits: Sequence[Split], machine: Machine) -> Trained:
-        """Run `nested_splits`. Splits that train on the same cases share one fit."""
+        """Run the outer splits, then the final one. Those with the same cases share one fit."""
         *outer, final = splits
-        kept = {split.train.tobytes(): split.train for split in (final, *outer)}
-        trains = kept | {s.train.tobytes(): s.train for split in splits for s in split.inner}
-        jobs = [(key, name) for key in trains for name in self.schema.inputs]
-
-        def fit(job: tuple[bytes, str]) -> tuple[Panel | None, Array]:
-            train, name = trains[job[0]], job[1]
-            with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-                panel = self._fit_panel(name, train, keep=job[0] in kept)
-            unseen = np.setdiff1d(final.train, train)
-            scores = np.full((len(panel.scorers), len(self.labels), len(panel.prevalence)), np.nan)
-            scores[:, unseen] = panel(self.matrices[name].take(unseen))
-            if job[0] not in kept:
-                return None, scores
-            return panel if len(unseen) else _portable(panel), scores
-
+        kept = {split.train.tobytes(): split for split in (final, *outer)}
+        trains = {s.train.tobytes(): s.train for split in splits for s in (split, *split.inner)}
+        frozen = [name for name in self.schema.inputs if name not in self.tuners]
+        jobs = [(key, name) for key in {**kept, **trains} for name in frozen]
+        work = partial(_fit_frozen, dataclasses.replace(self, tuners={}), final.train.tobytes())
+        tasks = [(trains[key], name, key in kept) for key, name in jobs]
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            done = dict(zip(jobs, machine.map(fit, jobs, "Training", "fits"), strict=True))
-        panels = {job: panel for job, (panel, _) in done.items() if panel is not None}
+            done = dict(zip(jobs, machine.map(work, tasks, "Training", "fits"), strict=True))
+        for name, tune in self.tuners.items():
+            for key, split in kept.items():
+                panel, matrix, encoder = tune(self, name, split)
+                done[key, name] = _Fit(panel, panel(matrix), matrix, encoder)
 
         def held_out(parts: Sequence[Split]) -> Scores:
             """The scores of each part's test cases, one part after another."""
             return {
-                name: np.hstack([done[s.train.tobytes(), name][1][:, s.test] for s in parts])
+                name: np.hstack([done[s.train.tobytes(), name].scores[:, s.test] for s in parts])
                 for name in self.schema.inputs
             }
 
-        def assemble(split: Split) -> tuple[Pipeline, Combiner]:
-            cases = np.concatenate([part.test for part in split.inner])
-            combiner = self._fit_combiner(held_out(split.inner), self.labels[cases])
-            branches = {
-                name: Branch(panels[split.train.tobytes(), name], blend)
-                for name, blend in combiner.blends.items()
-            }
-            return Pipeline(branches, combiner.fusion), combiner
+        def assemble(split: Split) -> Fold:
+            own = {name: done[split.train.tobytes(), name] for name in self.schema.inputs}
+            panels = {name: fit.panel for name, fit in own.items() if fit.panel}
+            cases, scores = np.hstack([part.test for part in split.inner]), held_out(split.inner)
+            heads = {name: list(panel.scorers) for name, panel in panels.items()}
+            stacks = fit_stacks(scores, heads, self.labels[cases], self.groups[cases], self.recipe)
+            chosen, positive = stacks[DELIVERED], self.schema.positive_number
+            pipeline = Pipeline(
+                {name: Branch(panels[name], blend) for name, blend in chosen.blends.items()},
+                chosen.fusion,
+                fit_decisions(chosen(scores), self.labels[cases], positive, self.recipe),
+            )
+            matrices = {name: fit.matrix or self.matrices[name] for name, fit in own.items()}
+            encoders = {name: fit.encoder for name, fit in own.items() if fit.encoder}
+            return Fold(split, pipeline, stacks, matrices, encoders)
 
-        folds, shape = [], (len(self.labels), len(self.schema.classes))
-        out_of_fold: dict[str, Array] = {}
-        for split in outer:
-            pipeline, combiner = assemble(split)
-            folds.append((split, pipeline))
-            for model, probabilities in combiner(held_out([split])).items():
-                out_of_fold.setdefault(model, np.empty(shape))[split.test] = probabilities
-        return Trained(*assemble(final), folds, out_of_fold)
+        *folds, last = machine.local.map(assemble, splits, "Calibrating", "folds")
+        shape = len(self.labels), len(self.schema.classes)
+        out_of_fold: dict[Title, Array] = {}
+        for fold in folds:
+            scores = held_out([fold.split])
+            for title, stack in fold.stacks.items():
+                out_of_fold.setdefault(title, np.empty(shape))[fold.split.test] = stack(scores)
+        last.pipeline = replace(last.pipeline, strangest=_strangest(folds, last))
+        return Trained(last, folds, out_of_fold)
+
+    def take(self, cases: Array) -> "Learner":
+        """A learner that has only these cases."""
+        matrices = {name: matrix.take(cases) for name, matrix in self.matrices.items()}
+        own = self.labels[cases], self.groups[cases], self.heads, self.recipe
+        return Learner(self.schema, matrices, *own, self.amounts and self.amounts.take(cases))
 
     def heads_of(self, name: str) -> Mapping[str, Head]:
-        default = catalogue.FOR_MEASUREMENTS if name == MEASUREMENTS else catalogue.FOR_VECTORS
-        return self.heads or catalogue.choose_heads(default)
+        tabular = name == MEASUREMENTS or name in self.schema.measured
+        default = catalogue.FOR_MEASUREMENTS if tabular else catalogue.FOR_VECTORS
+        if self.heads and name not in self.schema.measured:
+            return self.heads
+        return catalogue.choose_heads(["regression"] if self.amounts else default)
 
-    def _fit_panel(self, name: str, train: Array, keep: bool) -> Panel:
+    def fit_panel(self, name: str, train: Array, keep: bool = True) -> Panel:
+        """`keep` adds what only a model that will meet new cases needs."""
         matrix, heads = self.matrices[name], self.heads_of(name)
         train = train[matrix.present[train]]
-        seen, labels = np.unique(self.labels[train], return_inverse=True)
+        seen = np.unique(self.labels[train])
         shares = prevalence(self.labels[train], len(self.schema.classes))
         if len(seen) > 1:
-            values = matrix.values[train]
-            scaler = self.fit_scaler(name, values)
-            task = Task(scaler(values), labels, self.groups[train], self.recipe.seed)
+            scaler, task = self.task(name, train, bool(matrix.items))
             if task.x.any():
                 scorers: dict[str, Any] = {head: fit(task) for head, fit in heads.items()}
-                typicality = Typicality.fit(task.x, self.labels[train]) if keep else None
-                return Panel(scaler, scorers, seen, shares, typicality)
+                panel = Panel(scaler, scorers, seen, shares, pool=self.pool_of(name))
+                x = scaler(matrix.values[train]) if matrix.items else task.x
+                return self.acquainted(panel, x, train) if keep else panel
         return Panel(None, dict.fromkeys(heads), seen, shares)
+
+    def pool_of(self, name: str) -> Any:
+        return self.recipe.pool if self.matrices[name].items else "vectors"
+
+    def acquainted(self, panel: Panel, x: Array, train: Array) -> Panel:
+        typicality = Typicality.fit(x, self.labels[train])
+        return replace(panel, typicality=typicality, familiarity=Familiarity.fit(x))
+
+    def task(self, name: str, train: Array, by_item: bool = False) -> tuple[Scaler, Task]:
+        """What a head learns from. With `by_item`, each item inherits its case's label."""
+        matrix = self.matrices[name]
+        if by_item:
+            values = np.vstack([matrix.items[case] for case in train])
+            train = train.repeat([len(matrix.items[case]) for case in train])
+        else:
+            values = matrix.values[train]
+        scaler, labels = self.fit_scaler(name, values), self.labels[train]
+        task = Task(
+            scaler(values),
+            np.unique(labels).searchsorted(labels),
+            self.groups[train],
+            self.recipe.seed,
+        )
+        task.amounts = self.amounts and self.amounts.take(train)
+        return scaler, task
 
     def fit_scaler(self, name: str, values: Array) -> Scaler:
         if name == MEASUREMENTS:
             n_levels = [len(feature.levels) for feature in self.schema.features]
             return TableScaler.fit(values, n_levels, self.recipe.scaling == "range")
+        if name in self.schema.measured:
+            return TableScaler.fit(values, [0] * values.shape[1])
         return Standardiser.fit(values)
 
-    def _fit_combiner(self, scores: Scores, labels: Array) -> Combiner:
-        blends, alone = {}, {}
-        for name, sources in scores.items():
-            present = ~np.isnan(sources[0, :, 0])
-            known, answers = sources[:, present], labels[present]
-            blends[name] = fit_blend(known, answers)
-            alone[name] = {
-                head: fit_blend(known[position : position + 1], answers)
-                for position, head in enumerate(self.heads_of(name))
-            }
-        logs = {name: blend(scores[name]) for name, blend in blends.items()}
-        return Combiner(blends, fit_fusion(logs, labels), alone)
+
+def _fit_frozen(learner: Learner, final: bytes, task: tuple[Array, str, bool]) -> _Fit:
+    train, name, keep = task
+    with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
+        panel = learner.fit_panel(name, train, keep)
+    unseen = np.setdiff1d(np.arange(len(learner.labels)), train)
+    scores = np.full((len(panel.scorers), len(learner.labels), len(panel.prevalence)), np.nan)
+    scores[:, unseen] = panel(learner.matrices[name].take(unseen))
+    if keep and train.tobytes() == final:
+        scorers: dict[str, Any] = panel.scorers
+        stored = {k: v.export() if isinstance(v, Fitted) else v for k, v in scorers.items()}
+        panel = replace(panel, scorers=stored)
+    return _Fit(panel if keep else None, scores)
 
 
-def _portable(panel: Panel) -> Panel:
-    scorers: dict[str, Any] = panel.scorers
-    stored = {k: v.export() if isinstance(v, Fitted) else v for k, v in scorers.items()}
-    return msgspec.structs.replace(panel, scorers=stored)
+def _strangest(folds: Sequence[Fold], final: Fold) -> dict[str, float]:
+    """A model finds its own cases too familiar, so the limit comes from held-out ones."""
+    if not folds:
+        return {}
+    each = np.vstack([fold.pipeline.strangeness(fold.held_out()) for fold in folds]).T
+    return {
+        name: float(np.nanquantile(values, 1 - STRANGE_SHARE, method="higher"))
+        for name, values in zip(final.pipeline.branches, each, strict=True)
+        if np.isfinite(values).sum() >= LEAST_FOR_STRANGENESS
+    }

@@ -1,10 +1,13 @@
-"""Where the work runs."""
+"""Where the work runs: on this machine's threads, or on a Dask cluster."""
 
 import re
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from typing import TypeVar
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, TypeVar
 
 from dxkit.errors import InputError
 from dxkit.progress import track
@@ -14,33 +17,89 @@ U = TypeVar("U")
 
 
 class Machine:
-    """The cores and the device that a run may use."""
+    """The cores, the device and the cluster that a run may use.
 
-    def __init__(self, jobs: int | None = None, device: str = "auto") -> None:
+    Parameters
+    ----------
+    remembers
+        Whether vectors are kept in the cache.
+    """
+
+    def __init__(
+        self,
+        jobs: int | None = None,
+        device: str = "auto",
+        cluster: str | None = None,
+        remembers: bool = True,
+    ) -> None:
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
             raise InputError(f"--device is auto, cpu, cuda, cuda:N or mps, not `{device}`.")
         if jobs is not None and jobs < 1 and jobs != -1:
             raise InputError(f"--jobs must be at least 1, not {jobs}.")
-        self._jobs, self.device = jobs, device
+        self._jobs, self.device, self.cluster, self.remembers = jobs, device, cluster, remembers
+        self._cores = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker that receives this counts its own cores, and passes no work on."""
+        return Machine, (self._jobs, self.device, None, self.remembers)
 
     @property
     def jobs(self) -> int:
         """The number of cores: all that this process is allowed, unless fewer were asked for."""
-        if self._jobs is None or self._jobs == -1:
+        if self._jobs is not None and self._jobs > 0:
+            return self._jobs
+        if not self._cores:
             from joblib import cpu_count
 
-            self._jobs = cpu_count()
-        return self._jobs
+            self._cores = cpu_count()
+        return self._cores
 
     def map(self, work: Callable[[T], U], items: Sequence[T], title: str, unit: str) -> list[U]:
         """`work` of each item, in order. Each gets one thread, so `jobs` changes no result."""
-        from joblib import Parallel, delayed
-        from threadpoolctl import threadpool_limits
-
-        with threadpool_limits(1), ExitStack() as stack:
-            if torch := sys.modules.get("torch"):  # it keeps a count of its own
-                stack.callback(torch.set_num_threads, torch.get_num_threads())
-                torch.set_num_threads(1)
-            parallel = Parallel(self.jobs, prefer="threads", return_as="generator")
-            results = parallel(delayed(work)(item) for item in items)
+        with _one_thread_each():
+            results = self.spread(partial(_on_worker, work) if self.cluster else work, items)
             return list(track(results, len(items), title, unit))
+
+    def spread(self, work: Callable[[T], U], items: Iterable[T], threads: int = 0) -> Iterator[U]:
+        """`overlap`, but on the cluster if there is one."""
+        if self.cluster is None:
+            return self.overlap(work, items, threads)
+        from dxkit import cluster
+
+        return cluster.spread(self.cluster, work, items)
+
+    def overlap(self, work: Callable[[T], U], items: Iterable[T], threads: int = 0) -> Iterator[U]:
+        """`map` on this machine's threads, in order, which reads only a little ahead."""
+        threads = threads or self.jobs
+        with ThreadPoolExecutor(threads) as pool:
+            pending: deque[Any] = deque()
+            try:
+                for item in items:
+                    pending.append(pool.submit(work, item))
+                    if len(pending) > 2 * threads + 2:
+                        yield pending.popleft().result()
+                while pending:
+                    yield pending.popleft().result()
+            finally:
+                pool.shutdown(cancel_futures=True)
+
+    @property
+    def local(self) -> "Machine":
+        """For work that is not worth sending anywhere."""
+        return Machine(self._jobs, self.device, None, self.remembers)
+
+
+@contextmanager
+def _one_thread_each() -> Iterator[None]:
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1), ExitStack() as stack:
+        if torch := sys.modules.get("torch"):  # it keeps a count of its own
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        yield
+
+
+def _on_worker(work: Callable[[T], U], item: T) -> U:
+    with _one_thread_each():
+        return work(item)

@@ -1,7 +1,9 @@
 """Probabilities by case: what every model gives, and every evaluation takes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
+from typing import Any
 
 from dxkit.arrays import Array
 
@@ -19,6 +21,12 @@ class Predictions:
     @property
     def probabilities(self) -> Array:
         return next(iter(self.models.values()))
+
+
+def joined_findings(present: Mapping[str, Any]) -> list[str]:
+    """For each case, the names of what it has, such as `Effusion|Edema`; or else `none`."""
+    rows = zip(*present.values(), strict=True)
+    return ["|".join(compress(present, row)) or "none" for row in rows]
 
 
 def prediction_columns(probabilities: Array, classes: Sequence[str]) -> dict[str, object]:

@@ -1,20 +1,26 @@
 """A cohort that is ready to learn from: read, encoded and found free of problems."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from dxkit.arrays import Array
 from dxkit.cohort.groups import link, row_marks
 from dxkit.cohort.labelled import MIN_PATIENTS, Cohort, read_cohort, read_external
 from dxkit.cohort.labs import join_labs
-from dxkit.errors import Problems
+from dxkit.cohort.vectors import join_embeddings
+from dxkit.errors import InputError, Problems, listing
+from dxkit.heads.task import Amounts
 from dxkit.inputs import InputReader, Matrix
 from dxkit.io.table import Table, TableSource, read_table
+from dxkit.items.copies import picture_marks
+from dxkit.recipe import Recipe
 from dxkit.rules.applying import Rule, apply_rules, only_applied
+from dxkit.rules.labels import FROM_REPORTS, derive_label, findings_of, read_as, read_biomarker
 
 
 @dataclass
@@ -23,12 +29,16 @@ class Prepared:
     matrices: dict[str, Matrix]
     rules: list[tuple[Rule, Array]]
     """Each clinical rule, with its verdict on each case."""
+    calls: dict[str, Array] = field(default_factory=dict)
+    """Class numbers, or -1, from the readers' columns and from another label to score against."""
+    amounts: Amounts | None = None
+    marks: list[Sequence[Sequence[Hashable]]] = field(default_factory=list)
+    """For each kind of content, the marks that each case shares with its copies."""
 
     @cached_property
     def groups(self) -> Array:
-        """Patients, joined where they share an identical row or picture."""
-        digests = [matrix.digests for matrix in self.matrices.values() if matrix.digests]
-        return link(self.cohort.patients, [row_marks(self.cohort.cases.values), *digests])
+        """Patients, joined where they share a row or a picture."""
+        return link(self.cohort.patients, self.marks)
 
     @property
     def copies(self) -> Array:
@@ -44,49 +54,160 @@ class Prepared:
         )
 
 
-def prepare(
+def read_tables(
+    recipe: Recipe,
     table: TableSource,
     test: TableSource | None,
-    labs: TableSource | None,
+    labs: TableSource | None = None,
+    embeddings: TableSource | None = None,
+    test_embeddings: TableSource | None = None,
+) -> tuple[Table, Table | None]:
+    """The training table and any external one, each with what other files add to it."""
+    export = None if labs is None else read_table(labs)
+
+    def read(source: TableSource, vectors: TableSource | None, needed: Sequence[str]) -> Table:
+        found = read_table(source, recipe.sheet)
+        if export is not None:
+            join_labs(found, export, recipe, needed)
+        if vectors is not None:
+            join_embeddings(found, vectors)
+        return found
+
+    if test is not None and (embeddings is None) != (test_embeddings is None):
+        raise InputError("--embeddings and --test-embeddings go together, one for each table.")
+    first = read(table, embeddings, ())
+    return first, None if test is None else read(test, test_embeddings, sorted(first.lab_tests))
+
+
+def each_finding(table: Table, recipe: Recipe) -> list[Recipe]:
+    """A recipe for each finding of `--label a,b,c`, none of which may learn from the others."""
+    names = [recipe.label] if recipe.reports else findings_of(table, recipe.label)
+    if len(names) > 1:
+        if recipe.test_label or recipe.readers or recipe.second_label:
+            raise InputError("--test-label, --second-label and --readers need a single label.")
+        for name in names:
+            table.spent[derive_label(table, name, recipe)] = "another finding"
+    return [replace(recipe, label=name) for name in names]
+
+
+def read_labelled(table: Table, recipe: Recipe, problems: Problems) -> Cohort:
+    """The training cohort, with its label derived if need be. The table is left as it was."""
+    table = read_table(table)
+    label = derive_label(table, FROM_REPORTS if recipe.reports else recipe.label, recipe)
+    other = recipe.test_label and _if_given(table, recipe.test_label, recipe)
+    if other and other != label:
+        table.spent[other] = "label to score against"
+    return read_cohort(table, replace(recipe, label=label), problems)
+
+
+def prepare(
+    table: Table,
+    test: Table | None,
     reader: InputReader,
     problems: Problems,
     check_only: bool = False,
 ) -> tuple[Prepared, Prepared | None]:
     """Read the training table and any external one, gathering every problem of both."""
     recipe = reader.recipe
-
-    def read(source: TableSource, needed: Sequence[str] = ()) -> Table:
-        found = read_table(source, recipe.sheet)
-        if labs is not None:
-            join_labs(found, labs, recipe, needed)
-        return found
-
-    cohort = read_cohort(read(table), recipe, problems)
-    external = None
+    cohorts = [cohort := read_labelled(table, recipe, problems)]
     if test is not None and cohort.schema.classes:
         with problems:
-            external = read_external(read(test, cohort.schema.lab_tests), recipe, cohort, problems)
-    classes = cohort.schema.classes
-    rules = apply_rules(cohort.cases, recipe, classes, problems) if classes else []
-    later = (
-        apply_rules(external.cases, only_applied(recipe, rules), classes, problems)
-        if external
-        else []
-    )
-    training = Prepared(cohort, reader.read(cohort.cases, problems, check_only), rules)
+            cohorts.append(_read_test(read_table(test), recipe, cohort, problems))
+    sets = []
+    for part in cohorts:
+        sets.append(data := Prepared(part, {}, []))
+        if cohort.schema.classes:
+            own = recipe if part is cohort else only_applied(recipe, sets[0].rules)
+            data.rules = apply_rules(part.cases, own, cohort.schema.classes, problems)
+            with problems:
+                _read_further_labels(data, recipe, test is None)
+    for data in sets:
+        data.matrices = reader.read(data.cohort.cases, problems, check_only)
+    training = sets[0]
+    extra = [name for name in training.matrices if name not in cohort.schema.inputs]
+    measured = tuple(name for name in extra if training.matrices[name].present.any())
+    for data in sets:
+        data.cohort.schema = replace(cohort.schema, measured=measured)
+        data.matrices = {k: v for k, v in data.matrices.items() if k not in extra or k in measured}
+        _refuse_borrowed(data, reader, problems)
+    _mark_copies(sets, problems)
     if not problems and len(set(training.groups)) < MIN_PATIENTS:
         problems.add(
             f"{cohort.cases.table.name}: so many patients share an identical picture that fewer "
             f"than {MIN_PATIENTS} independent ones remain. Empty the cells of any placeholder."
         )
-    if external is None:
-        return training, None
-    testing = Prepared(external, reader.read(external.cases, problems, check_only), later)
-    known = {d for matrix in training.matrices.values() for case in matrix.digests for d in case}
-    for name, matrix in testing.matrices.items():
-        if shared := [n for n, case in enumerate(matrix.digests) if known.intersection(case)]:
-            problems.add(
-                f"{external.cases.table.at(external.cases.rows[shared], name)} points to "
-                "pictures that are also in the training table. Remove these cases from one."
-            )
-    return training, testing
+    if (recipe.sensitivity or recipe.specificity) and not (cohort.schema.positive or problems):
+        problems.add("A threshold is for one class. Name it with --positive.")
+    return training, sets[1] if len(sets) > 1 else None
+
+
+def _if_given(table: Table, label: str, recipe: Recipe) -> str | None:
+    """The column of a label that this table need not have."""
+    try:
+        return table.find(derive_label(table, label, recipe))
+    except InputError:
+        return None
+
+
+def _read_test(table: Table, recipe: Recipe, training: Cohort, problems: Problems) -> Cohort:
+    label = str(training.columns.label)
+    if recipe.test_label:
+        codes = read_as(table, recipe.test_label, recipe, training.schema)
+        table.columns[table.find(label) or label] = np.array(
+            [*training.schema.classes, ""], object
+        )[codes]
+        table.notes.append(f"Cases are scored against `{recipe.test_label}`.")
+    else:
+        derive_label(table, label, recipe)
+    return read_external(table, recipe, training, problems)
+
+
+def _read_further_labels(data: Prepared, recipe: Recipe, alone: bool) -> None:
+    cohort, table = data.cohort, data.cohort.cases.table
+    names = [name for name in recipe.readers if table.find(name)]
+    if recipe.test_label and cohort.columns.roles and (alone or table.find(recipe.test_label)):
+        names.append(recipe.test_label)
+    for name in names:
+        data.calls[name] = read_as(table, name, recipe, cohort.schema)[cohort.cases.rows]
+    if recipe.regress and (biomarker := read_biomarker(table, recipe)):
+        data.amounts = biomarker.take(cohort.cases.rows)
+
+
+def _refuse_borrowed(data: Prepared, reader: InputReader, problems: Problems) -> None:
+    """Every case is tested in some fold, so no network may have been trained on any."""
+    cases = data.cohort.cases
+    for name in cases.files:
+        encoding = reader.encodings[name]
+        segmenter = encoding.segmenter and encoding.segmenter.learned
+        for who, learned in (("encoder", encoding.encoder.learned), ("segmenter", segmenter)):
+            if learned and (seen := learned.among(data.matrices[name].digests)):
+                problems.add(
+                    f"{cases.table.at(cases.rows[seen], name)} points to pictures that the {who} "
+                    "was trained on, so they cannot test it. Remove these patients from one table."
+                )
+
+
+def _mark_copies(sets: list[Prepared], problems: Problems) -> None:
+    """Find copies across both cohorts at once, and refuse any that they share."""
+    size = len(sets[0].cohort.cases)
+    sights = [
+        [sight for matrix in data.matrices.values() if matrix.sights for sight in matrix.sights[n]]
+        for data in sets
+        for n in range(len(data.cohort.cases))
+    ]
+    kinds: dict[str, Sequence[Sequence[Hashable]]] = {
+        "rows with all the same values": row_marks(
+            np.vstack([d.cohort.cases.values for d in sets])
+        ),
+        "the same pictures, or copies of them,": picture_marks(sights),
+    }
+    sets[0].marks = [marks[:size] for marks in kinds.values()]
+    for testing in sets[1:]:
+        cases, testing.marks = testing.cohort.cases, [marks[size:] for marks in kinds.values()]
+        for what, marks in kinds.items():
+            known = {mark for case in marks[:size] for mark in case}
+            if shared := [n for n, case in enumerate(marks[size:]) if known.intersection(case)]:
+                problems.add(
+                    f"{cases.table.name}, row {listing(cases.lines[shared])}: {what} are also in "
+                    "the training table. Remove these cases from one."
+                )

@@ -11,8 +11,10 @@ from msgspec import Meta
 from dxkit.errors import InputError, suggestion
 
 Names = tuple[str, ...]
-REPEATED = ("rule", "rule_column")
+REPEATED = ("rule", "rule_column", "mask")
 """Settings whose items can hold commas, so that the option is given once for each."""
+DEFAULT_ENCODER = "timm/efficientnet_b0.ra_in1k"
+AUTO_MASKS = {"auto": "tight", "auto-generous": "generous"}
 BUILT_IN = Path(__file__).with_name("recipes")
 
 
@@ -23,7 +25,18 @@ def _help(text: str, **limits: Any) -> Meta:
 class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     """Every setting that can change a result. Each is an option and a key of a recipe file."""
 
-    label: Annotated[str, _help("column to predict")] = "label"
+    label: Annotated[
+        str, _help('column to predict; findings that can coexist, as A,B; or "COLUMN > NUMBER"')
+    ] = "label"
+    regress: Annotated[
+        bool, _help("learn the logarithm of the column in such a label, not only its side")
+    ] = False
+    reports: Annotated[
+        str | None, _help("column of free-text reports, to derive noisy labels from")
+    ] = None
+    test_label: Annotated[
+        str | None, _help("label to score against, if it is not the one to learn from")
+    ] = None
     positive: Annotated[str | None, _help("class that sensitivity and risk refer to")] = None
     patient: Annotated[
         str | None,
@@ -60,9 +73,32 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
         Literal["power", "range"], _help("make numbers roughly normal, or clip and scale by range")
     ] = "power"
 
-    encoder: Annotated[str, _help("timm model, or a folder that holds one")] = (
-        "timm/efficientnet_b0.ra_in1k"
-    )
+    calibration: Annotated[
+        Literal["blend", "adaptive"], _help("one log-linear blend, or six calibrators weighed")
+    ] = "blend"
+    fusion: Annotated[
+        Literal["blend", "forest"], _help("how the inputs' calibrated scores are joined")
+    ] = "blend"
+
+    mask: Annotated[
+        Names, _help("column of masks, segmenter file, or auto for lungs in CT; or INPUT=MASK")
+    ] = ()
+    prepare: Annotated[
+        Literal[
+            "auto", "whole", "crop", "channels", "stain", "masked", "normalised", "pseudo-colour"
+        ],
+        _help("what the encoder sees; the last three are for CT slices"),
+    ] = "auto"
+    channel: Annotated[
+        Names, _help("channel that holds a stain: a colour or a number from 1; or INPUT=CHANNEL")
+    ] = ()
+    pool: Annotated[
+        Literal["vectors", "sum", "median"],
+        _help("join a case's items by their vectors, or by their probabilities"),
+    ] = "vectors"
+    encoder: Annotated[
+        str, _help("timm or Hugging Face model, a folder that holds one, or a file from pretrain")
+    ] = DEFAULT_ENCODER
     image_size: Annotated[
         int, _help("side in pixels that the encoder sees; 0 chooses", ge=0, le=2048)
     ] = 0
@@ -73,6 +109,40 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
         Literal["auto", "f32"], _help("auto uses 16 bits where they agree with f32")
     ] = "auto"
 
+    tune: Annotated[bool, _help("fine-tune the encoder, which takes far longer")] = False
+    epochs: Annotated[
+        int, _help("most passes over the pictures when a network trains", ge=1, le=10_000)
+    ] = 12
+    layers: Annotated[
+        float, _help("share of the encoder's layers that learn, from the top", gt=0, le=1)
+    ] = 0.55
+    learning_rate: Annotated[
+        float, _help("highest learning rate of the encoder; 0 chooses", ge=0, le=1)
+    ] = 0.0
+    patience: Annotated[int, _help("epochs without a gain before fine-tuning stops", ge=1)] = 3
+    hidden: Annotated[
+        int, _help("width of a hidden layer in the fine-tuned head", ge=0, le=16_384)
+    ] = 0
+
+    sensitivity: Annotated[
+        float, _help("choose a threshold with this sensitivity, such as 0.9", ge=0, lt=1)
+    ] = 0.0
+    specificity: Annotated[float, _help("or one with this specificity", ge=0, lt=1)] = 0.0
+    coverage: Annotated[
+        float, _help("how often a set of diagnoses holds the true one", ge=0.5, lt=1)
+    ] = 0.9
+    subgroups: Annotated[Names, _help("columns to report performance by, such as sex,site")] = ()
+    readers: Annotated[Names, _help("columns of readers' calls, to test non-inferiority")] = ()
+    margin: Annotated[float, _help("margin for non-inferiority to readers", gt=0, lt=1)] = 0.1
+    baseline: Annotated[
+        Names, _help("columns, such as a clinical grade, to score alone and not to learn from")
+    ] = ()
+    saliency: Annotated[
+        Literal["quick", "xrai", "gradients", "none"],
+        _help("how pictures are explained; none keeps all pictures out of the report"),
+    ] = "quick"
+    audit: Annotated[bool, _help("look for leaks, shortcuts and shift")] = True
+
     rule: Annotated[
         Names, _help('a rule to compare with, as "CLASS: CONDITION" or light, ada, complicated')
     ] = ()
@@ -81,6 +151,27 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     permutations: Annotated[
         int, _help("most shuffled rows to score for permutation importance", ge=0)
     ] = 6000
+
+    def for_input(self, setting: str, name: str) -> str:
+        """Of a setting such as `igg=1,c3=2` or plain `2`, the value for one input."""
+        pairs = [split_pair(text) for text in getattr(self, setting)]
+        own = [value for key, value in pairs if key.casefold() == name.casefold()]
+        return [*own, *(value for key, value in pairs if not key), ""][0]
+
+
+def split_pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    return (key.strip(), value.strip()) if equals and not Path(text).exists() else ("", text)
+
+
+def without_paths(recipe: Recipe) -> Recipe:
+    """The settings with files named, but not the folders that they are in, for sharing."""
+
+    def bare(text: str) -> str:
+        return Path(text).name if Path(text).exists() else text
+
+    masks = [f"{key}={bare(value)}".lstrip("=") for key, value in map(split_pair, recipe.mask)]
+    return msgspec.structs.replace(recipe, encoder=bare(recipe.encoder), mask=tuple(masks))
 
 
 def make_recipe(source: str | Path | Recipe | None, settings: Mapping[str, Any]) -> Recipe:
@@ -91,17 +182,24 @@ def make_recipe(source: str | Path | Recipe | None, settings: Mapping[str, Any])
     for key, value in merged.items():
         if key not in fields:
             raise InputError(f"There is no setting `{key}`. {suggestion(key, fields)}")
-        if key in REPEATED and isinstance(value, str):
-            merged[key] = [value]
-        elif fields[key].default == () and isinstance(value, str):
-            merged[key] = [name.strip() for name in value.split(",") if name.strip()]
+        if key == "label" and isinstance(value, list | tuple):
+            merged[key] = ",".join(value)
+        elif fields[key].default == () and isinstance(value, Mapping):
+            merged[key] = [f"{name}={one}" for name, one in value.items()]
+        elif key in REPEATED and isinstance(value, str | Path):
+            merged[key] = [str(value)]
+        elif fields[key].default == () and isinstance(value, str | int):
+            merged[key] = [name.strip() for name in str(value).split(",") if name.strip()]
         elif isinstance(value, Path) or (key == "positive" and value is not None):
             merged[key] = str(value)
     try:
-        return msgspec.convert(merged, Recipe, strict=False)
+        recipe = msgspec.convert(merged, Recipe, strict=False)
     except msgspec.ValidationError as error:
         reason, _, key = str(error).partition(" - at `$.")
         raise InputError(f"Setting `{key.rstrip('`')}` is wrong: {reason}.") from None
+    if recipe.sensitivity and recipe.specificity:
+        raise InputError("One threshold cannot fix both --sensitivity and --specificity.")
+    return recipe
 
 
 def _read(source: str | Path | None) -> dict[str, Any]:

@@ -13,17 +13,19 @@ import msgspec
 import numpy as np
 import pandas as pd
 
+from dxkit import __version__
 from dxkit.arrays import Array
-from dxkit.evaluation import sections
+from dxkit.evaluation import sections, strata, uncertainty
 from dxkit.evaluation.against_rules import against_rule
 from dxkit.evaluation.describe import describe
 from dxkit.evaluation.performance import Evaluation
 from dxkit.heads.scorers import Network
-from dxkit.inputs import InputReader
+from dxkit.inputs import InputReader, Matrix
 from dxkit.insight.atlas import Atlas
+from dxkit.pipeline import Pipeline
 from dxkit.predictions import Predictions, prediction_columns
 from dxkit.prepared import Prepared
-from dxkit.recipe import Recipe
+from dxkit.recipe import Recipe, without_paths
 from dxkit.rules.applying import verdict_columns
 from dxkit.store import Stored
 
@@ -33,6 +35,22 @@ PICTURE_LIBRARIES = ("pillow", "timm", "torch", "openvino")
 MOST_ON_MAP = 3000
 
 
+def judge(pipeline: Pipeline, matrices: Mapping[str, Matrix], probabilities: Array) -> Array:
+    """All that a model says of each case beside its probabilities, as a structured array."""
+    assert pipeline.decisions is not None
+    columns = {
+        "typicality": pipeline.typicality(matrices, probabilities),
+        "set": pipeline.decisions.sets(probabilities),
+        "call": pipeline.decisions.calls(probabilities),
+        "unfamiliar": pipeline.unfamiliar(matrices).any(axis=1),
+        "log": pipeline.amounts(matrices),
+    }
+    judged = np.empty(len(probabilities), [(k, v.dtype, v.shape[1:]) for k, v in columns.items()])
+    for key, values in columns.items():
+        judged[key] = values
+    return judged
+
+
 @dataclass
 class Scored:
     """The set `cv` or `test`, with what the models said of each case."""
@@ -40,7 +58,8 @@ class Scored:
     name: str
     data: Prepared
     models: dict[str, Array]
-    typicality: Array
+    judged: Array
+    """From `judge`."""
     folds: Array | None
     recipe: Recipe
 
@@ -59,11 +78,39 @@ class Scored:
         return evaluation.summary() | {
             "cohort": describe(cohort, data.matrices) | {"pictures_sha256": checksums},
             "raters": cohort.ratings and sections.raters(cohort.ratings, self.recipe),
-            "typicality": sections.errors_by_typicality(evaluation, self.typicality),
+            "typicality": sections.errors_by_typicality(evaluation, self.judged["typicality"]),
             "rules": {
                 rule.key: against_rule(evaluation, rule, verdicts, cohort.cases.lines)
                 for rule, verdicts in data.rules
             },
+            **self._decisions(),
+            **self._strata(),
+        }
+
+    def _decisions(self) -> dict[str, Any]:
+        evaluation, judged = self.evaluation, self.judged
+        aimed = self.recipe.sensitivity or self.recipe.specificity
+        return {
+            "conformal": uncertainty.conformal(evaluation, judged["set"]),
+            "threshold": uncertainty.at_threshold(evaluation, judged["call"]) if aimed else None,
+            "unfamiliar": int(judged["unfamiliar"].sum()) if self.name == "test" else None,
+        }
+
+    def _strata(self) -> dict[str, Any]:
+        data, recipe, evaluation = self.data, self.recipe, self.evaluation
+        readers = {name: data.calls[name] for name in recipe.readers if name in data.calls}
+        other = data.calls.get(recipe.test_label or "")
+        subgroups = {name: strata.subgroups_of(data.cohort, name) for name in recipe.subgroups}
+        lines, amounts = data.cohort.cases.lines, data.amounts
+        return {
+            "subgroups": {
+                name: {level: strata.stratum(evaluation, cases) for level, cases in parts.items()}
+                for name, parts in subgroups.items()
+            },
+            "readers": strata.against_readers(evaluation, readers, recipe.margin, lines),
+            "test_label": None if other is None else strata.stratum(evaluation, other >= 0, other),
+            "biomarker": amounts
+            and strata.against_amounts(evaluation, amounts, self.judged["log"]),
         }
 
     def rows(self) -> pd.DataFrame:
@@ -112,16 +159,16 @@ def provenance(stored: Stored, training: Prepared, reader: InputReader) -> dict[
     scorers = [s for one in stored.pipeline.branches.values() for s in one.panel.scorers.values()]
     if stored.atlases or any(isinstance(scorer, Network) for scorer in scorers):
         libraries += ("torch",)
-    settings, encodings = msgspec.to_builtins([stored.recipe, stored.encodings])
+    encodings = msgspec.to_builtins(stored.encodings, enc_hook=lambda weights: None)
     for encoder in (encoding["encoder"] for encoding in encodings.values()):
         if encoder["revision"] is None:
-            settings["encoder"] = encoder["name"] = Path(encoder["name"]).name
+            encoder["name"] = Path(encoder["name"]).name
     pipeline = stored.pipeline
     return {
-        "format": FORMAT,
-        "versions": {"dxkit": stored.dxkit, "python": platform.python_version()}
-        | {name: version(name) for name in libraries},
-        "settings": settings,
+        **what_ran(stored.recipe, libraries),
+        "inputs": stored.schema.inputs,
+        "vectors": list(stored.schema.vectors),
+        "threshold": pipeline.decisions and pipeline.decisions.threshold,
         "label": training.cohort.columns.label,
         "classes": list(stored.schema.classes),
         "positive": stored.schema.positive,
@@ -137,5 +184,15 @@ def provenance(stored: Stored, training: Prepared, reader: InputReader) -> dict[
         "fusion": [
             dict(zip(one.inputs, one.blend.weights.mean(axis=1).tolist(), strict=True))
             for one in pipeline.fusion.combinations
+            if one.blend
         ],
+    }
+
+
+def what_ran(recipe: Recipe, libraries: Sequence[str] = LIBRARIES) -> dict[str, Any]:
+    versions = {"dxkit": __version__, "python": platform.python_version()}
+    return {
+        "format": FORMAT,
+        "versions": versions | {name: version(name) for name in libraries},
+        "settings": msgspec.to_builtins(without_paths(recipe)),
     }

@@ -51,11 +51,43 @@ def nested_splits(labels: Array, groups: Array, folds: Array, seed: int) -> list
     for split in [*outer, Split(cases, cases[:0])]:
         train = split.train
         if len(outer) in REUSABLE_FOLDS:
-            inner = folds[train]
+            inner = _leave_each_out(train, folds[train])
         else:
-            inner = assign_folds(labels[train], groups[train], INNER_FOLDS, seed)
-        splits.append(Split(train, split.test, _leave_each_out(train, inner)))
+            inner = inner_splits(labels, groups, train, seed)
+        splits.append(Split(train, split.test, inner))
     return splits
+
+
+def hold_out_splits(labels: Array, groups: Array, folds: Array, seed: int) -> list[Split]:
+    """The same outer splits, for a network that is too slow to train in inner folds.
+
+    Each gives up a fifth of its patients, to stop the training and to calibrate on.
+    """
+    cases = np.arange(len(folds))
+    outer = [*_leave_each_out(cases, folds), Split(cases, cases[:0])]
+    inner = [hold_out(labels, groups, split.train, seed) for split in outer]
+    return [Split(one.train, split.test, (one,)) for split, one in zip(outer, inner, strict=True)]
+
+
+def hold_out(
+    labels: Array, groups: Array, cases: Array, seed: int, parts: int = INNER_FOLDS
+) -> Split:
+    """The last part, which gets no class that only one patient has."""
+    folds = assign_folds(labels[cases], groups[cases], parts, seed)
+    return Split(cases[folds != folds.max()], cases[folds == folds.max()])
+
+
+def inner_splits(labels: Array, groups: Array, cases: Array, seed: int) -> tuple[Split, ...]:
+    return _leave_each_out(cases, assign_folds(labels[cases], groups[cases], INNER_FOLDS, seed))
+
+
+def drawing_order(labels: Array, seed: list[int]) -> Array:
+    """A random order whose every start is stratified, and holds two of each class first."""
+    random, turns = np.random.default_rng(seed), np.empty(len(labels))
+    for label in np.unique(labels):
+        ranks = random.permutation(size := int((labels == label).sum()))
+        turns[labels == label] = np.where(ranks < 2, ranks - 2, (ranks + 0.5) / size)
+    return np.argsort(turns, kind="stable")
 
 
 def _leave_each_out(cases: Array, folds: Array) -> tuple[Split, ...]:

@@ -1,71 +1,93 @@
 """A finished study, and its folder."""
 
 import json
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from dxkit.io.files import require_unused, scratch
+from dxkit.io.files import require_unused, staged_folder
 from dxkit.io.table import write_csv
-from dxkit.model import MODEL_FILE, Model
-from dxkit.report.wording import summary
+from dxkit.model import MODEL_FILE
+from dxkit.report.summary import summary
 
-FIGURES, RESULTS = "figures", "results.json"
-CONTENTS = (FIGURES, MODEL_FILE, "predictions.csv", "report.html", RESULTS)
+FIGURES, PARTS, RESULTS = "figures", "studies", "results.json"
+CONTENTS = (FIGURES, PARTS, MODEL_FILE, "predictions.csv", "curve.csv", "report.html", RESULTS)
 
 
 @dataclass(repr=False)
 class Study:
-    """What `dxkit.fit` returns. Print it for a summary in words."""
+    """What `dxkit.fit`, `dxkit.compare` and `dxkit.curve` return. Print it for a summary."""
 
     results: dict[str, Any]
     """Every number in the report, as in `results.json`."""
     predictions: pd.DataFrame
-    """Out-of-fold and external predictions, as in `predictions.csv`."""
-    model: Model
+    """Out-of-fold and external predictions, as in `predictions.csv`; for a curve, `curve.csv`."""
+    model: Any
+    """A `Model`; None for a comparison or a curve."""
+    parts: dict[str, "Study"] = field(default_factory=dict)
+    """The whole study of each finding or variant."""
 
     def __repr__(self) -> str:
         return "\n".join(summary(self.results))
 
     def save(self, out: str | Path, *, overwrite: bool = False) -> None:
         """Write the study folder. Files in it that are not part of a study are left alone."""
-        from dxkit.report.page import write_report
-
         out = Path(out)
         require_free(out, overwrite)
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with scratch(out if out.exists() else out.parent) as partial:
-            new = partial / "study"
-            (new / FIGURES).mkdir(parents=True)
-            self.model.save(new / MODEL_FILE)
-            write_csv(self.predictions, new / "predictions.csv")
-            write_report(self.results, new / "report.html", new / FIGURES)
-            figures = sorted(path.name for path in (new / FIGURES).iterdir())
-            text = json.dumps(self.results | {FIGURES: figures}, indent=1, allow_nan=False)
-            (new / RESULTS).write_text(text, encoding="utf-8")
+        before = _own_files(out)
+        with staged_folder(out, CONTENTS) as new:
+            self._write(new)
             require_free(out, overwrite)
-            if out.exists():
-                _replace_contents(out, new)
-            else:
-                new.rename(out)
+            outdated = before - _own_files(new)
+        for name in outdated:
+            (out / name).unlink(missing_ok=True)
+
+    def _write(self, folder: Path) -> None:
+        from dxkit.report.page import write_report
+
+        (folder / FIGURES).mkdir(parents=True)
+        if self.model is not None:
+            self.model.save(folder / MODEL_FILE)
+        table = "curve.csv" if self.results.get("kind") == "curve" else "predictions.csv"
+        write_csv(self.predictions, folder / table)
+        write_report(self.results, folder / "report.html", folder / FIGURES)
+        for row, part in zip(self.results.get("rows", ()), self.parts.values(), strict=False):
+            part._write(folder / row["folder"])
+        figures = sorted(path.name for path in (folder / FIGURES).iterdir())
+        text = json.dumps(self.results | {FIGURES: figures}, indent=1, allow_nan=False)
+        (folder / RESULTS).write_text(text, encoding="utf-8")
 
 
 def require_free(out: Path, overwrite: bool) -> None:
     require_unused(out, CONTENTS, overwrite)
 
 
-def _replace_contents(out: Path, new: Path) -> None:
-    """Swap the files one by one. `results.json` goes first and returns last, to mark it whole."""
+def overview(kind: str, studies: Mapping[str, Study]) -> dict[str, Any]:
+    """The results of several studies side by side. Each has its own in a folder below."""
+    rows: list[dict[str, Any]] = []
+    cautions = []
+    for number, (title, study) in enumerate(studies.items(), 1):
+        own, slug = study.results, re.sub(r"[^a-z0-9]+", "-", title.lower()).strip("-")[:60]
+        rows.append({"title": title, "folder": f"{PARTS}/{number}-{slug}".rstrip("-")})
+        for name in ("cv", "test") if kind == "findings" else ():
+            rows[-1][name] = own[name]["classes"][own["positive"]] if name in own else None
+        cautions += [one | {"text": f"{title}: {one['text']}"} for one in own["cautions"]]
+    shared = {key: own[key] for key in ("format", "versions", "settings")}
+    cohorts = {name: own[name]["cohort"]["table"] for name in ("cv", "test") if name in own}
+    return shared | {"kind": kind, "tables": cohorts, "rows": rows, "cautions": cautions}
+
+
+def _own_files(folder: Path) -> set[Path]:
+    """What the study in a folder wrote there, by its own account."""
     try:
-        outdated = set(json.loads((out / RESULTS).read_bytes())[FIGURES])
+        results = json.loads((folder / RESULTS).read_bytes())
+        files = {Path(FIGURES, Path(name).name) for name in results[FIGURES]}
+        parts = [Path(PARTS, Path(row["folder"]).name) for row in results.get("rows", ())]
     except (OSError, ValueError, KeyError, TypeError):
-        outdated = set()
-    (out / RESULTS).unlink(missing_ok=True)
-    (out / FIGURES).mkdir(exist_ok=True)
-    for path in (out / FIGURES).iterdir():
-        if path.name in outdated:
-            path.unlink()
-    for path in [*(new / FIGURES).iterdir(), *(new / name for name in CONTENTS[1:])]:
-        path.replace(out / path.relative_to(new))
+        return set()
+    files |= {Path(name) for name in CONTENTS[2:] if (folder / name).exists()}
+    return files | {part / file for part in parts for file in _own_files(folder / part)}

@@ -1,16 +1,17 @@
 """Reading the inputs of each case. Training and prediction share this code."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from dxkit.arrays import Array
 from dxkit.cohort import categories
-from dxkit.cohort.files import find_pictures
+from dxkit.cohort.files import add_masks, find_pictures
 from dxkit.cohort.schema import Schema
+from dxkit.cohort.vectors import read_vector_files
 from dxkit.errors import Problems
 from dxkit.io.numbers import NumberReader
+from dxkit.io.sources import Source
 from dxkit.io.table import Table
 
 
@@ -23,10 +24,11 @@ class Cases:
     """The 0-based position of each case in the table."""
     values: Array
     """Shape (cases, features). A category is its position among the levels; missing is NaN."""
-    files: dict[str, list[list[Path]]]
+    files: dict[str, list[list[Source]]]
     flags: list[list[str]]
     """What a reader of each case's prediction should know."""
     notes: list[str]
+    vectors: dict[str, Array] = field(default_factory=dict)
 
     @property
     def table(self) -> Table:
@@ -36,6 +38,12 @@ class Cases:
     def lines(self) -> Array:
         """The number by which the user finds each case."""
         return self.table.lines[self.rows]
+
+    def take(self, cases: Array) -> "Cases":
+        files = {name: [own[n] for n in cases] for name, own in self.files.items()}
+        vectors = {name: values[cases] for name, values in self.vectors.items()}
+        flags = [self.flags[n] for n in cases]
+        return Cases(self.numbers, self.rows[cases], self.values[cases], files, flags, [], vectors)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -70,4 +78,12 @@ def read_cases(numbers: NumberReader, schema: Schema, rows: Array, problems: Pro
     for name in schema.pictures:
         if (column := column_of(name)) is not None:
             cases.files[name] = find_pictures(table, column, rows.tolist(), problems)
+            if name in schema.masks and (column := column_of(schema.masks[name])) is not None:
+                add_masks(cases.files[name], table, column, rows.tolist(), problems)
+    for name in schema.vectors:
+        if (column := column_of(name)) in table.vectors:
+            cases.vectors[name] = table.vectors[column][rows]
+        elif column is not None:
+            found = find_pictures(table, column, rows.tolist(), problems)
+            cases.vectors[name] = read_vector_files(found, table, column, rows, problems)
     return cases

@@ -58,9 +58,13 @@ def choose_positive(classes: Sequence[str], labels: Array, wanted: str | None) -
         return classes[keys.index(spelling(wanted))]
     if len(classes) != 2:
         return None
-    hints = [bool(POSITIVE.fullmatch(key)) - bool(NEGATIVE.fullmatch(key)) for key in keys]
     sizes = np.bincount(labels, minlength=2)
-    return classes[max((1, 0), key=lambda n: (hints[n], -sizes[n]))]
+    return classes[max((1, 0), key=lambda n: (side(classes[n]), -sizes[n]))]
+
+
+def side(name: str) -> int:
+    """1 if a class reads as a finding, -1 if as its absence, and else 0."""
+    return bool(POSITIVE.fullmatch(spelling(name))) - bool(NEGATIVE.fullmatch(spelling(name)))
 
 
 def _natural(text: str) -> list[str | int]:

@@ -1,7 +1,9 @@
 """Deciding what each column of a table is for."""
 
 import re
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -9,10 +11,11 @@ from dxkit.arrays import Array
 from dxkit.cohort.categories import find_levels
 from dxkit.cohort.files import looks_like_pictures
 from dxkit.cohort.schema import MEASUREMENTS, Feature
-from dxkit.errors import InputError, Problems, count, listing
+from dxkit.errors import InputError, Problems, count, listing, suggestion
 from dxkit.io.numbers import NumberReader, is_missing
+from dxkit.io.sources import VECTOR_SUFFIXES
 from dxkit.io.table import Table, plain
-from dxkit.recipe import Recipe
+from dxkit.recipe import AUTO_MASKS, Recipe, split_pair
 
 MAX_LEVELS = 200
 ID_NAME = re.compile(
@@ -43,6 +46,8 @@ class Columns:
     second_label: str | None = None
     features: list[Feature] = field(default_factory=list)
     pictures: list[str] = field(default_factory=list)
+    vectors: list[str] = field(default_factory=list)
+    masks: dict[str, str] = field(default_factory=dict)
     roles: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -57,13 +62,18 @@ def understand(numbers: NumberReader, recipe: Recipe, problems: Problems) -> Col
         return table.find(name) if name is not None else None
 
     columns = Columns(label=named(recipe.label, "--label"), fold=named(recipe.fold, "--fold"))
-    if recipe.patient is None:
-        columns.patient = table.find("patient") or _unique_patient_id(table)
-    elif recipe.patient != "none":
-        columns.patient = named(recipe.patient, "--patient")
     columns.second_label = named(recipe.second_label, "--second-label")
+    others = columns.label, columns.fold, columns.second_label
+    columns.patient = patient_column(numbers, recipe, problems, others)
     reserved = {columns.label: "label", columns.patient: "patient", columns.fold: "fold"}
     reserved.setdefault(columns.second_label, "second label")
+    for option, role in (("readers", "a reader’s calls"), ("baseline", "scored alone")):
+        for name in getattr(recipe, option):
+            reserved.setdefault(named(name, f"--{option}"), role)
+    for name in recipe.subgroups:
+        named(name, "--subgroups")
+    reserved |= {table.find(split_pair(text)[1]): "masks" for text in recipe.mask}
+    reserved = table.spent | reserved | {columns.label: "label"}
     wanted = {named(name, "--inputs") for name in recipe.inputs}
     ignored = {named(name, "--ignore") for name in recipe.ignore}
     for name in wanted & reserved.keys() - {None}:
@@ -77,14 +87,55 @@ def understand(numbers: NumberReader, recipe: Recipe, problems: Problems) -> Col
         else:
             with problems:
                 columns.roles[name] = _add_input(columns, numbers, name, insist=bool(wanted))
-    if columns.patient is None and recipe.patient is None:
-        with problems:
-            _require_no_repeated_id(numbers, [n for n in table.columns if n not in reserved])
+    with problems:
+        columns.masks = mask_columns(table, recipe, columns.pictures)
     if columns.patient is None:
         columns.notes.append("There is no patient column, so every row counts as a new patient.")
-    if not (columns.features or columns.pictures or problems):
+    if not (columns.features or columns.pictures or columns.vectors or problems):
         problems.add(f"{table.name} has no column to predict from. Name some with --inputs.")
     return columns
+
+
+def patient_column(
+    numbers: NumberReader, recipe: Recipe, problems: Problems, taken: Container[str | None] = ()
+) -> str | None:
+    """The column of patient ids. Without one, no other column may look like a repeated id."""
+    table = numbers.table
+    if recipe.patient == "none":
+        return None
+    if recipe.patient is not None:
+        if table.find(recipe.patient) is None:
+            problems.add(table.absent(recipe.patient, "--patient"))
+        return table.find(recipe.patient)
+    if (found := table.find("patient") or _unique_patient_id(table)) is None:
+        with problems:
+            _require_no_repeated_id(numbers, [name for name in table.columns if name not in taken])
+    return found
+
+
+def mask_columns(table: Table, recipe: Recipe, pictures: Sequence[str]) -> dict[str, str]:
+    """The column of masks for each column of pictures that has one."""
+    known = [name.casefold() for name in pictures]
+    for setting in ("mask", "channel"):
+        for name, value in map(split_pair, getattr(recipe, setting)):
+            if name and name.casefold() not in known:
+                hint = suggestion(name, pictures) if pictures else ""
+                raise InputError(
+                    f"--{setting} names `{name}`, which is no input of pictures. {hint}"
+                )
+            exists = table.find(value) or value in AUTO_MASKS or Path(value).is_file()
+            if setting == "mask" and not exists:
+                raise InputError(table.absent(value, "--mask; nor is there such a file"))
+    if recipe.mask and not pictures:
+        raise InputError(f"--mask needs a column of pictures, and {table.name} has none in use.")
+    found = {name: table.find(recipe.for_input("mask", name)) for name in pictures}
+    masks = {name: column for name, column in found.items() if column}
+    if len(masks) > 1 and any(table.find(text) for text in recipe.mask):
+        raise InputError(
+            f"There are several inputs of pictures ({listing(pictures)}). Say whose masks these "
+            f"are, as in --mask {pictures[0]}={next(iter(masks.values()))}."
+        )
+    return masks
 
 
 def _add_input(columns: Columns, numbers: NumberReader, name: str, insist: bool) -> str:
@@ -92,12 +143,17 @@ def _add_input(columns: Columns, numbers: NumberReader, name: str, insist: bool)
     cells = _present(table, name)
     if not len(cells):
         return "left out: it is empty"
-    if not insist and _words(name) in ("fold", "folds", "mask", "masks", "split"):
+    if not insist and name_words(name) in ("fold", "folds", "mask", "masks", "split"):
         return "left out: its name says that it is no input"
+    if name in table.vectors or all(cell.lower().endswith(VECTOR_SUFFIXES) for cell in cells):
+        columns.vectors.append(name)
+        return "embeddings made elsewhere"
     numeric = numbers.is_numeric(name)
     if not numeric and looks_like_pictures(table, name):
         if name == MEASUREMENTS:
             raise InputError(f"A column of pictures cannot be named `{name}`. Rename it.")
+        if not insist and is_mask_name(name):
+            return "left out: its name says that it holds masks"
         columns.pictures.append(name)
         return "pictures"
     if not insist and (reason := _unusable(name, cells, numeric)):
@@ -116,16 +172,20 @@ def _add_input(columns: Columns, numbers: NumberReader, name: str, insist: bool)
     return f"categorical ({listing(levels, 4)})"
 
 
+def is_mask_name(name: str) -> bool:
+    return bool({"mask", "masks"} & set(name_words(name).split()))
+
+
 def _unusable(name: str, cells: Array, numeric: bool) -> str | None:
     distinct = set(cells.tolist())
     if np.mean([bool(DATE.fullmatch(cell)) for cell in cells[:200]]) > 0.5:
         return "it holds dates"
-    if len(distinct) > min(20, len(cells) / 4) and ID_NAME.fullmatch(_words(name)):
+    if len(distinct) > min(20, len(cells) / 4) and ID_NAME.fullmatch(name_words(name)):
         return AN_ID
     if not numeric:
         many = len(distinct) > min(MAX_LEVELS, max(10, len(cells) / 4))
         return f"{AN_ID}, or free text" if many else None
-    if DATE_NAME.search(_words(name)) and all(map(DAY_NUMBER.fullmatch, cells[:200])):
+    if DATE_NAME.search(name_words(name)) and all(map(DAY_NUMBER.fullmatch, cells[:200])):
         return "it holds dates"
     if len(distinct) == len(cells) >= 20 and all(cell.isdigit() for cell in cells):
         values = np.array([float(cell) for cell in cells])
@@ -142,7 +202,9 @@ def _unique_patient_id(table: Table) -> str | None:
     It changes no split, but it lets an overlap with an external cohort be seen.
     """
     for name in table.columns:
-        if PATIENT_NAME.fullmatch(_words(name)) and len(set(_present(table, name))) == len(table):
+        if PATIENT_NAME.fullmatch(name_words(name)) and len(set(_present(table, name))) == len(
+            table
+        ):
             return name
     return None
 
@@ -152,11 +214,11 @@ def _require_no_repeated_id(numbers: NumberReader, candidates: list[str]) -> Non
     for name in candidates:
         cells = _present(table, name)
         repeats = len(cells) - len(set(cells.tolist()))
-        if not repeats or NOT_A_PERSON.search(_words(name)):
+        if not repeats or NOT_A_PERSON.search(name_words(name)):
             continue
         numeric = numbers.is_numeric(name)
         coded = not numeric and len(cells) - repeats > 20 and all(map(_is_code, cells[:50]))
-        is_id = coded or ID_NAME.fullmatch(_words(name))
+        is_id = coded or ID_NAME.fullmatch(name_words(name))
         if is_id and not looks_like_pictures(table, name):
             raise InputError(
                 f"{table.name} has no column `patient`, but `{name}` looks like an id and "
@@ -174,6 +236,6 @@ def _present(table: Table, name: str) -> Array:
     return cells[[not is_missing(cell) for cell in cells]]
 
 
-def _words(name: str) -> str:
+def name_words(name: str) -> str:
     """A column's name as lower-case words: `PatientID` and `patient_id` are `patient id`."""
     return plain(re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name))

@@ -3,14 +3,17 @@
 import glob
 import os
 import unicodedata
+from itertools import islice
 from pathlib import Path
 
-from dxkit.errors import Problems
+from dxkit.errors import InputError, Problems, count
 from dxkit.io.numbers import is_missing
 from dxkit.io.picture import DICOM_SUFFIXES, SUFFIXES
+from dxkit.io.sources import NIFTI_SUFFIXES, Source, is_dicom
 from dxkit.io.table import Table
 
-UNREAD_SUFFIXES = (".nii", ".nii.gz", ".svs", ".ndpi", ".heic")
+UNREAD_SUFFIXES = (".svs", ".ndpi", ".heic", ".nrrd", ".mha", ".mhd")
+MAX_FILES = 20_000
 
 
 def looks_like_pictures(table: Table, column: str) -> bool:
@@ -20,7 +23,7 @@ def looks_like_pictures(table: Table, column: str) -> bool:
     # A category can share its name with a folder, but then it repeats often.
     varied = len(set(cells)) > len(cells) / 4
     hits = sum(
-        cell.lower().endswith(SUFFIXES + DICOM_SUFFIXES + UNREAD_SUFFIXES)
+        cell.lower().endswith(SUFFIXES + DICOM_SUFFIXES + NIFTI_SUFFIXES + UNREAD_SUFFIXES)
         or (varied and bool(_existing(table.folder, cell)))
         for cell in sample
     )
@@ -29,33 +32,60 @@ def looks_like_pictures(table: Table, column: str) -> bool:
 
 def find_pictures(
     table: Table, column: str, rows: list[int], problems: Problems
-) -> list[list[Path]]:
-    """The files of each row: none for an empty cell, several for a folder or a pattern."""
+) -> list[list[Source]]:
+    """The sources of each row: none for an empty cell, and perhaps several for a folder."""
     cells = table.text(column)
-    found: list[list[Path]] = []
+    found: list[list[Source]] = []
     for row in rows:
         cell = cells[row]
-        paths = [] if is_missing(cell) else _existing(table.folder, cell)
-        several = len(paths) > 1
-        if len(paths) == 1 and paths[0].is_dir():
-            paths, several = list(paths[0].iterdir()), True
+        sources = [] if is_missing(cell) else _sources(_existing(table.folder, cell))
         fault = ""
-        if cell.lower().endswith(UNREAD_SUFFIXES) or (several and _holds_dicom(paths)):
-            fault = "which dxkit does not read. Give single DICOM, PNG, JPEG or TIFF images"
-        elif several:
-            paths = [p for p in paths if p.suffix.lower() in SUFFIXES and p.name[0] != "."]
-        if not paths and not is_missing(cell):
+        if cell.lower().endswith(UNREAD_SUFFIXES):
+            fault = "which dxkit does not read. Give DICOM, NIfTI, PNG, JPEG or TIFF files"
+        elif not sources and not is_missing(cell):
             fault = "where there is no picture. Correct the path or empty the cell"
         if fault:
             problems.add(f"{table.at([row], column)} points to {cell}, {fault}.")
-            paths = []
-        found.append(sorted(paths))
+        found.append([] if fault else sources)
     return found
 
 
-def _holds_dicom(paths: list[Path]) -> bool:
-    """Several DICOM files are the slices of a volume, which is not the mean of its pictures."""
-    return any(path.suffix.lower() in DICOM_SUFFIXES for path in paths)
+def add_masks(
+    pictures: list[list[Source]], table: Table, column: str, rows: list[int], problems: Problems
+) -> None:
+    """Pair each picture with its mask. Those in two folders are paired in the order of names."""
+    masks = find_pictures(table, column, rows, problems)
+    for row, own, theirs in zip(rows, pictures, masks, strict=True):
+        if len(own) == len(theirs):
+            own[:] = [Source(a.files, b.files) for a, b in zip(own, theirs, strict=True)]
+        elif own and theirs:
+            problems.add(
+                f"{table.at([row], column)} has {count(len(theirs), 'mask')} for "
+                f"{count(len(own), 'picture')}. Give one for each."
+            )
+
+
+def _sources(paths: list[Path]) -> list[Source]:
+    """A file is itself. Of several, the DICOM slices make one volume and the others one each."""
+    if len(paths) == 1 and not paths[0].is_dir():
+        return [Source((paths[0],))]
+    files = [file for path in paths for file in (path.iterdir() if path.is_dir() else [path])]
+    files = sorted(file for file in files if file.name[0] != "." and file.name != "DICOMDIR")
+    pictures = [file for file in files if file.name.lower().endswith(SUFFIXES + NIFTI_SUFFIXES)]
+    others = sorted(set(files) - set(pictures))
+    if not pictures:  # an export keeps its slices some folders down
+        below = (file for folder in others for file in folder.rglob("[!.]*") if file.is_file())
+        others += sorted(islice(below, MAX_FILES + 1))
+    if len(others) > MAX_FILES:
+        raise InputError(f"{paths[0]} holds more than {MAX_FILES:,} files, too many for a case.")
+    dicoms = [path for path in others if path.suffix.lower() in DICOM_SUFFIXES or is_dicom(path)]
+    if dicoms:
+        from dxkit.io.series import has_image, is_section
+
+        if any(map(is_section, dicoms)):
+            return [Source(tuple(dicoms))]
+        pictures += filter(has_image, dicoms)
+    return [Source((file,)) for file in sorted(pictures)]
 
 
 def _existing(folder: Path, cell: str) -> list[Path]:

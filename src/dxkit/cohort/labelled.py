@@ -67,7 +67,8 @@ def read_cohort(table: Table, recipe: Recipe, problems: Problems) -> Cohort:
         codes = categories.encode(cells, classes)[0]
         with problems:
             positive = categories.choose_positive(classes, codes[codes >= 0], recipe.positive)
-    schema = Schema(classes, positive, tuple(columns.features), tuple(columns.pictures))
+    inputs = tuple(columns.features), tuple(columns.pictures)
+    schema = Schema(classes, positive, *inputs, columns.masks, tuple(columns.vectors))
     cohort = _assemble(numbers, schema, columns, problems)
     if columns.label is not None:
         _check_classes(cohort, columns.label, problems)

@@ -4,6 +4,7 @@ import msgspec
 
 MEASUREMENTS = "measurements"
 """The name of the input that all numeric and categorical columns make up together."""
+MEASURED = "{} size and density"
 
 
 class Feature(msgspec.Struct, frozen=True):
@@ -22,20 +23,35 @@ class Schema(msgspec.Struct, frozen=True):
     positive: str | None
     features: tuple[Feature, ...]
     pictures: tuple[str, ...]
+    masks: dict[str, str] = {}
+    """The column of masks for each column of pictures that has one."""
+    vectors: tuple[str, ...] = ()
+    """Columns that hold embeddings made elsewhere."""
+    measured: tuple[str, ...] = ()
+    """Inputs of numbers that are measured in the masks of a column of scans."""
+
+    @property
+    def blocks(self) -> list[str]:
+        """The inputs that count as one column each."""
+        return [*self.pictures, *self.vectors, *self.measured]
 
     @property
     def inputs(self) -> list[str]:
         """The name of each input, which is fitted apart and then fused."""
-        return [MEASUREMENTS] * bool(self.features) + list(self.pictures)
+        return [MEASUREMENTS] * bool(self.features) + self.blocks
 
     @property
     def columns(self) -> list[str]:
-        """The name of each feature, then of each column of pictures."""
-        return [feature.name for feature in self.features] + list(self.pictures)
+        """The name of each feature, then of each other input."""
+        return [feature.name for feature in self.features] + self.blocks
 
     @property
     def lab_tests(self) -> list[str]:
         return [feature.name for feature in self.features if feature.from_labs]
+
+    @property
+    def positive_number(self) -> int | None:
+        return None if self.positive is None else self.classes.index(self.positive)
 
     @property
     def reported(self) -> list[int]:

@@ -1,18 +1,54 @@
 """`demo`: a whole study on built-in data."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dxkit.demos.effusion import DEVELOPMENT, EXTERNAL, synthetic_effusions
+import pandas as pd
+
+import dxkit
 from dxkit.errors import InputError, suggestion
-from dxkit.fitting import fit
 from dxkit.io.files import require_unused
 from dxkit.io.table import write_csv
+from dxkit.recipe import DEFAULT_ENCODER
 from dxkit.study import Study, require_free
 
+SYNTHETIC = "Synthetic data, from no real patient. These results say nothing about real diagnosis."
+PICTURES, ENCODER, SEGMENTER, CURVE = (
+    "synthetic-pictures",
+    "encoder.dxkit",
+    "glomeruli.dxkit",
+    "curve",
+)
+COHORT, EXTERNAL, FURTHER = (f"synthetic-{name}.csv" for name in ("cohort", "external", "further"))
+REAL = "breast-cancer.csv"
 
-def _breast_cancer() -> tuple[dict[str, Any], dict[str, Any]]:
+
+@dataclass
+class _Place:
+    """The demo's folder, and the options of every command that it runs."""
+
+    out: Path
+    options: dict[str, Any]
+    encoder: str
+    """The papers' own backbones are too slow for a demo."""
+
+    @property
+    def pictures(self) -> Path:
+        (self.out / PICTURES).mkdir(parents=True, exist_ok=True)
+        return self.out / PICTURES
+
+    def table(self, frame: pd.DataFrame, name: str = COHORT) -> Path:
+        write_csv(frame, self.out / name)
+        return self.out / name
+
+    def fit(self, table: Path, **settings: Any) -> Study:
+        usual: dict[str, Any] = {"source": SYNTHETIC, "encoder": self.encoder}
+        return dxkit.fit(table, out=self.out, **usual | self.options | settings)
+
+
+def _breast_cancer(place: _Place) -> Study:
     from sklearn.datasets import load_breast_cancer
 
     data = load_breast_cancer(as_frame=True)
@@ -23,40 +59,95 @@ def _breast_cancer() -> tuple[dict[str, Any], dict[str, Any]]:
         "Real data: Breast Cancer Wisconsin (Diagnostic), by Wolberg, Mangasarian and Street, "
         "as scikit-learn ships it. Patient ids are row numbers."
     )
-    return {"breast-cancer": cohort}, {"label": "diagnosis", "source": source}
+    return place.fit(place.table(cohort, REAL), label="diagnosis", source=source)
 
 
-def _effusion() -> tuple[dict[str, Any], dict[str, Any]]:
-    tables = {
-        "synthetic-cohort": synthetic_effusions(DEVELOPMENT, seed=1),
-        "synthetic-external": synthetic_effusions(EXTERNAL, seed=2, shift=0.4),
+def _effusion(place: _Place) -> Study:
+    from dxkit.demos import effusion
+
+    cohort = place.table(effusion.synthetic_effusions(effusion.DEVELOPMENT, seed=1))
+    test = place.table(effusion.synthetic_effusions(effusion.EXTERNAL, 2, shift=0.4), EXTERNAL)
+    return place.fit(cohort, test=test, recipe="effusion")
+
+
+def _xray(place: _Place) -> Study:
+    from dxkit.demos.radiographs import pneumonia_cohort
+
+    archive = place.table(pneumonia_cohort(place.pictures, 256, 1)[["image", "report"]], FURTHER)
+    cohort = place.table(pneumonia_cohort(place.pictures, 180, 2).drop(columns="report"))
+    start: dict[str, Any] = {"encoder": place.encoder, "image_size": 128, "epochs": 4}
+    encoder = dxkit.pretrain(
+        archive, out=place.out / ENCODER, reports="report", **start, **place.options
+    )
+    shared: dict[str, Any] = {
+        "inputs": "image",
+        "encoder": encoder,
+        "image_size": 128,
+        "source": SYNTHETIC,
     }
-    source = "Synthetic data, from no real patient. These results say nothing about real diagnosis."
-    return tables, {"recipe": "effusion", "source": source}
+    dxkit.curve(cohort, out=place.out / CURVE, sizes=(8, 16, 45, 100), **shared, **place.options)
+    judged = {"readers": "simulated reader", "subgroups": "sex", "sensitivity": 0.9}
+    return place.fit(cohort, recipe="cxr-foundation", **judged, **shared)
 
 
-DEMOS: dict[str, Callable[[], tuple[dict[str, Any], dict[str, Any]]]] = {
+def _biomarker(place: _Place) -> Study:
+    from dxkit.demos.radiographs import biomarker_cohort
+
+    brief = {
+        "image_size": 128,
+        "pooling": "depths",
+        "hidden": 0,
+        "layers": 0.3,
+        "epochs": 2,
+        "folds": 3,
+    }
+    cohort = place.table(biomarker_cohort(place.pictures, 180, 3))
+    label = {"label": "NTproBNP > 400", "regress": True}
+    return place.fit(cohort, recipe="biomarker", mask="mask", **label, **brief)
+
+
+def _stains(place: _Place) -> Study:
+    from dxkit.demos.stains import outlined_fields, stain_cohort
+
+    outlined, segmenter = (
+        place.table(outlined_fields(place.pictures, 40, 1), FURTHER),
+        place.out / SEGMENTER,
+    )
+    dxkit.segment.fit(outlined, out=segmenter, encoder=place.encoder, steps=80, **place.options)
+    cohort = place.table(stain_cohort(place.pictures, 150, 2))
+    return place.fit(cohort, recipe="ada-ccf", mask=segmenter, baseline="grade", image_size=64)
+
+
+def _ct(place: _Place) -> Study:
+    from dxkit.demos.chests import ct_cohort
+
+    return place.fit(
+        place.table(ct_cohort(place.pictures, 75, 1)), mask="auto-generous", image_size=128
+    )
+
+
+DEMOS: dict[str, Callable[[_Place], Study]] = {
     "breast-cancer": _breast_cancer,
     "effusion": _effusion,
+    "xray": _xray,
+    "biomarker": _biomarker,
+    "stains": _stains,
+    "ct": _ct,
 }
-"""Each gives its cohort and perhaps an external one, by file name, and its settings."""
 
 
 def demo(
     name: str = "breast-cancer",
     *,
     out: str | Path,
+    encoder: str | Path = DEFAULT_ENCODER,
     overwrite: bool = False,
     jobs: int | None = None,
 ) -> Study:
-    """Write a built-in cohort into `out` as a CSV file, and its study beside it."""
+    """Write a built-in cohort into `out`, and its study beside it."""
     if name not in DEMOS:
         raise InputError(f"There is no demo `{name}`. {suggestion(name, DEMOS)}")
     require_free(Path(out), overwrite)
-    tables, settings = DEMOS[name]()
-    paths = [Path(out, f"{key}.csv") for key in tables]
-    require_unused(Path(out), [path.name for path in paths], overwrite)
-    for path, frame in zip(paths, tables.values(), strict=True):
-        write_csv(frame, path)
-    test = paths[1] if len(paths) > 1 else None
-    return fit(paths[0], test=test, out=out, overwrite=overwrite, jobs=jobs, **settings)
+    own = (REAL, COHORT, EXTERNAL, FURTHER, PICTURES, ENCODER, SEGMENTER, CURVE)
+    require_unused(Path(out), own, overwrite)
+    return DEMOS[name](_Place(Path(out), {"overwrite": overwrite, "jobs": jobs}, str(encoder)))

@@ -1,21 +1,15 @@
-"""A timm network with its normalisation and pooling. Importing this loads torch."""
-
-import json
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+"""A pre-trained network with its normalisation and pooling. Importing this loads torch."""
 
 import torch
 from torch import Tensor, nn
 
-from dxkit.encoders.weights import CONFIG, Encoder, is_resizable, locate
+from dxkit.encoders.bodies import load_body
+from dxkit.encoders.pooling import grid_window
+from dxkit.encoders.weights import Encoder, Learned
 from dxkit.errors import InputError
-from dxkit.io.telemetry import silence
 
-GRID = 3
 GRID_CHANNELS = 512
 GRID_DEPTHS = 3
-TRANSFORMER_DEPTHS = 4
 
 
 class PooledNetwork(nn.Module):
@@ -24,69 +18,54 @@ class PooledNetwork(nn.Module):
     Radiographs are unlike the photographs that these networks learned from, so the last
     layer, which is the most specialised, describes them worst. `depths` pooling joins:
 
-    - the mean of every channel at several depths, for texture. Where blocks have
-      squeeze-and-excitation, these are the wide activations that it averages anyway;
+    - the mean of every channel at several depths, for texture;
     - a 3 x 3 grid of the deeper narrow stages, for where things are.
     """
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
-        silence()
-        import timm
-
-        folder = locate(encoder)
-        architecture = json.loads((folder / CONFIG).read_bytes())["architecture"]
-        options = {"img_size": encoder.size} if is_resizable(architecture) else {}
-        build = partial(timm.create_model, f"local-dir:{folder}", pretrained=True, **options)
-        self.body: Any = build(num_classes=0)
-        config = self.body.pretrained_cfg
-        self.mean = nn.Buffer(255 * torch.tensor(config["mean"]).view(1, -1, 1, 1))
-        self.std = nn.Buffer(255 * torch.tensor(config["std"]).view(1, -1, 1, 1))
-        self.wide: list[Tensor] = []
-        self.stages: Callable[[Tensor], list[Tensor]] | None = None
-        if encoder.pooling == "depths":
-            self.stages = self._tap(build, encoder.name)
+        self.encoder, self.body = encoder, load_body(encoder)
+        mean, deviation = (255.0 * torch.tensor(v).view(1, -1, 1, 1) for v in self.body.normal)
+        self.mean, self.std = nn.Buffer(mean), nn.Buffer(deviation)
         self.eval().requires_grad_(False)
+        self._last_is_mean = False
         try:
-            self(torch.zeros(1, encoder.size, encoder.size, 3))
-        except (RuntimeError, AssertionError) as error:
+            example = torch.linspace(0, 255, encoder.size).expand(1, 3, encoder.size, -1)
+            self.width = self(example.permute(0, 2, 3, 1)).shape[1]
+        except (RuntimeError, AssertionError, ValueError) as error:
             raise InputError(
                 f"The encoder `{encoder.name}` cannot take {encoder.size} pixels: {error}"
             ) from None
-
-    def _tap(self, build: Callable[..., Any], name: str) -> Callable[[Tensor], list[Tensor]]:
-        """A function that gives the output of each stage. timm has two ways to get them."""
-        if not hasattr(self.body, "forward_intermediates"):
-            try:
-                self.body = build(features_only=True)
-            except RuntimeError:
-                raise InputError(f"The encoder `{name}` needs --pooling last.") from None
-            return self.body.forward
-        info, indices = self.body.feature_info, None
-        if len({stage["reduction"] for stage in info}) == 1:  # a transformer: blocks, no stages
-            steps = range(1, TRANSFORMER_DEPTHS + 1)
-            indices = sorted({max(0, len(info) * n // TRANSFORMER_DEPTHS - 1) for n in steps})
-        for module in self.body.modules():
-            if type(module).__name__ == "SqueezeExcite":
-                module.register_forward_pre_hook(self._keep_mean)
-        return partial(self.body.forward_intermediates, indices=indices, intermediates_only=True)
-
-    def _keep_mean(self, module: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-        self.wide.append(inputs[0].mean((2, 3)))
+        if encoder.pooling == "last":
+            vector, features = self.body.last(example[:, : len(mean[0])] / 255)
+            same = features.ndim == 4 and features.shape[1] == self.width
+            self._last_is_mean = same and torch.allclose(vector, features.mean((2, 3)), atol=1e-4)
 
     def forward(self, pixels: Tensor) -> Tensor:
+        return self.outputs(pixels)[0]
+
+    def outputs(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        """The vectors; then each part of them, followed by the feature map that it averages."""
         batch = (pixels.permute(0, 3, 1, 2)[:, : self.mean.shape[1]] - self.mean) / self.std
-        if self.stages is None:
-            return self.body(batch)
-        self.wide = []
-        maps = self.stages(batch)
-        means = self.wide or [stage.mean((2, 3)) for stage in maps]
-        narrow = [stage for stage in maps if stage.shape[1] <= GRID_CHANNELS][-GRID_DEPTHS:]
-        return torch.cat([*means, *(_grid(stage) for stage in narrow)], dim=1)
+        if self.encoder.pooling == "last":
+            vector, features = self.body.last(batch)
+            return (vector, vector[..., None, None], features) if self._last_is_mean else (vector,)
+        wide, stages = self.body.stages(batch)
+        narrow = [stage for stage in stages if stage.shape[1] <= GRID_CHANNELS][-GRID_DEPTHS:]
+        taps = [(one.mean((2, 3), keepdim=True), one) for one in wide]
+        # Plain pooling, which every runtime does quickly.
+        taps += [
+            (nn.functional.avg_pool2d(one, *grid_window(int(one.shape[-1]))), one) for one in narrow
+        ]
+        vector = torch.cat([pooled.flatten(1) for pooled, _ in taps], dim=1)
+        return vector, *(tensor for tap in taps for tensor in tap)
 
-
-def _grid(stage: Tensor) -> Tensor:
-    """Means over overlapping windows, as plain pooling, which every runtime does quickly."""
-    stride = max(1, int(stage.shape[-1]) // GRID)
-    window = max(1, int(stage.shape[-1]) - stride * (GRID - 1))
-    return nn.functional.avg_pool2d(stage, window, stride).flatten(1)
+    def learned(self, how: str, digests: list[str]) -> Learned:
+        """The layers that differ from the public weights, or may."""
+        before = self.encoder.learned
+        now = {name: p for name, p in self.body.named_parameters() if p.requires_grad}
+        if before is None:
+            return Learned.of(now, how, digests)
+        return Learned.of(
+            before.state() | now, f"{before.how}, then {how}", [*before.seen, *digests]
+        )

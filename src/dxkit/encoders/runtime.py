@@ -1,9 +1,10 @@
-"""Running an encoder: OpenVINO on the CPU, torch on a GPU."""
+"""Running a network: OpenVINO on the CPU, torch on a GPU."""
 
 import platform
 import shutil
 import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -11,11 +12,30 @@ import numpy as np
 
 from dxkit.arrays import Array
 from dxkit.encoders import cache
-from dxkit.encoders.weights import Encoder
 from dxkit.errors import InputError
 from dxkit.io.files import scratch
 from dxkit.io.telemetry import silence
 from dxkit.progress import log
+
+MOST_OPEN = 8
+ANY_SIDE = -1
+
+
+class Design(Protocol):
+    """An encoder or a segmenter: enough to build its network, and to recognise it."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def identity(self) -> tuple[object, ...]: ...
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The rows and columns that it takes, or `ANY_SIDE`."""
+
+    def build(self) -> Any:
+        """A torch module, whose method `outputs` gives its result and then any feature maps."""
 
 
 class Runtime(Protocol):
@@ -30,21 +50,42 @@ class Runtime(Protocol):
 
     def __call__(self, pixels: list[Array], precision: str) -> Array: ...
 
+    def outputs(self, pixels: Array) -> list[Array]:
+        """The result for one picture and the feature maps behind it, in f32."""
 
-def open_runtime(encoder: Encoder, device: str, jobs: int) -> Runtime:
-    """The runtime for `auto`, `cpu`, `cuda`, `cuda:N` or `mps`."""
+
+_open: dict[tuple[object, ...], Runtime] = {}
+_opening = threading.Lock()
+
+
+def open_runtime(design: Design, device: str, jobs: int) -> Runtime:
+    """The runtime for `auto`, `cpu`, `cuda`, `cuda:N` or `mps`. The last few stay loaded."""
+    key = (design.name, design.identity, device, jobs)
+    with _opening:
+        runtime = _open.pop(key, None)
+        if runtime is None:
+            found = find_device(device)
+            runtime = OpenVino(design, jobs) if found == "cpu" else Torch(design, found)
+        _open[key] = runtime
+        if len(_open) > MOST_OPEN:
+            del _open[next(iter(_open))]
+        return runtime
+
+
+def find_device(device: str) -> str:
+    """The device that `auto` stands for, or the one named, if it is there."""
     # Asking torch takes seconds, so first look for a sign that there is something to find.
     apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")
     if device == "cpu" or (device == "auto" and not (apple or shutil.which("nvidia-smi"))):
-        return OpenVino(encoder, jobs)
+        return "cpu"
     import torch
 
     present = ["cuda"] * torch.cuda.is_available() + ["mps"] * torch.backends.mps.is_available()
     if device == "auto":
-        return Torch(encoder, present[0]) if present else OpenVino(encoder, jobs)
+        return [*present, "cpu"][0]
     if device.partition(":")[0] not in present:
         raise InputError(f"--device {device}: torch finds no such device on this machine.")
-    return Torch(encoder, device)
+    return device
 
 
 class OpenVino:
@@ -53,16 +94,17 @@ class OpenVino:
     name = "OpenVINO"
     batch = 16
 
-    def __init__(self, encoder: Encoder, jobs: int) -> None:
+    def __init__(self, design: Design, jobs: int) -> None:
         silence()
         import openvino
 
-        self._encoder, self._jobs = encoder, jobs
+        self._design, self._jobs = design, jobs
         self._openvino = openvino
         self._core = openvino.Core()
-        self._compiled: dict[str, Any] = {}
+        self._compiled: dict[tuple[str, bool], Any] = {}
         self._lock = threading.Lock()
         self._thread = threading.local()
+        self._pool = ThreadPoolExecutor(jobs + 1)
 
     @property
     def fast_precision(self) -> str | None:
@@ -70,46 +112,64 @@ class OpenVino:
         return "bf16" if native else None
 
     def __call__(self, pixels: list[Array], precision: str) -> Array:
-        requests = vars(self._thread)
-        if precision not in requests:
-            requests[precision] = self._compile(precision).create_infer_request()
-        return np.concatenate([requests[precision].infer([one[None]])[0] for one in pixels])
+        self._compile(precision, False)
+        results = self._pool.map(lambda one: self._infer(one, precision, False)[0], pixels)
+        return np.concatenate(list(results))
 
-    def _compile(self, precision: str) -> Any:
+    def outputs(self, pixels: Array) -> list[Array]:
+        self._compile("f32", True)
+        return self._pool.submit(self._infer, pixels, "f32", True).result()
+
+    def _infer(self, pixels: Array, precision: str, tapped: bool) -> list[Array]:
+        requests, key = vars(self._thread), f"{precision} {tapped}"
+        if key not in requests:
+            requests[key] = self._compiled[precision, tapped].create_infer_request()
+        return list(requests[key].infer([pixels[None]]).to_tuple())
+
+    def _compile(self, precision: str, tapped: bool) -> None:
         with self._lock:
-            if precision not in self._compiled:
-                options = {
-                    "INFERENCE_PRECISION_HINT": precision,
-                    "INFERENCE_NUM_THREADS": self._jobs,
-                    "NUM_STREAMS": str(self._jobs),
-                    "ENABLE_CPU_PINNING": False,
-                }
-                model = self._core.read_model(self._converted())
-                compiled = self._core.compile_model(model, "CPU", options)
-                # OpenVINO can deadlock if two threads hand it their first array at once.
-                compiled([np.zeros(tuple(compiled.input().shape), np.float32)])
-                self._compiled[precision] = compiled
-            return self._compiled[precision]
+            if (precision, tapped) in self._compiled:
+                return
+            options = {
+                "INFERENCE_PRECISION_HINT": precision,
+                "INFERENCE_NUM_THREADS": self._jobs,
+                "NUM_STREAMS": str(self._jobs),
+                "ENABLE_CPU_PINNING": False,
+            }
+            model = self._core.read_model(self._converted())
+            if not tapped:
+                model = self._openvino.Model(model.get_results()[:1], model.get_parameters())
+            compiled = self._core.compile_model(model, "CPU", options)
+            # OpenVINO can deadlock if two threads hand it their first array at once.
+            compiled([self._example()])
+            self._compiled[precision, tapped] = compiled
+
+    def _example(self) -> Array:
+        sides = [64 if side == ANY_SIDE else side for side in self._design.shape]
+        return np.zeros((1, *sides, 3), np.float32)
 
     def _converted(self) -> Path:
-        encoder = self._encoder
-        parts = (encoder.identity, self._openvino.get_version())
-        path = cache.folder() / f"network-{cache.key(*parts)[:32]}.xml"
+        design = self._design
+        path = cache.network_path(design.identity, self._openvino.get_version())
         if not path.exists():
-            log.info("Preparing %s for this processor (once)", encoder.name)
+            log.info("Preparing %s for this processor (once)", design.name)
             import torch
 
-            from dxkit.encoders.network import PooledNetwork
-
-            example = torch.zeros(1, encoder.size, encoder.size, 3)
+            example, network = torch.from_numpy(self._example()), design.build()
+            network.forward = network.outputs
             with warnings.catch_warnings(action="ignore"), scratch(path.parent) as folder:
-                traced = torch.jit.trace(PooledNetwork(encoder), example, check_trace=False)
+                traced = torch.jit.trace(network, example, check_trace=False)
                 model = self._openvino.convert_model(
-                    traced, example_input=example, input=[list(example.shape)]
+                    traced, example_input=example, input=[[1, *design.shape, 3]]
                 )
-                self._openvino.save_model(model, folder / path.name, compress_to_fp16=False)
+                try:
+                    self._openvino.save_model(model, folder / path.name, compress_to_fp16=False)
+                except RuntimeError as error:
+                    raise OSError(f"Cannot write to {path.parent}. Is its disk full?") from error
                 for file in (path.with_suffix(".bin"), path):  # the .xml marks it as complete
                     (folder / file.name).replace(file)
+            cache.trim()
+        path.touch()
         return path
 
 
@@ -118,9 +178,9 @@ class Torch:
 
     batch = 64
 
-    def __init__(self, encoder: Encoder, device: str) -> None:
+    def __init__(self, design: Design, device: str) -> None:
         self.name = f"torch on {device}"
-        self._encoder, self._device = encoder, device
+        self._design, self._device = design, device
         self._network: Any = None
         self._lock = threading.Lock()
 
@@ -129,13 +189,21 @@ class Torch:
         return "f16" if self._device.startswith("cuda") else None
 
     def __call__(self, pixels: list[Array], precision: str) -> Array:
+        return self._run(pixels, precision, 1)[0]
+
+    def outputs(self, pixels: Array) -> list[Array]:
+        return self._run([pixels], "f32", None)
+
+    def _run(self, pixels: list[Array], precision: str, outputs: int | None) -> list[Array]:
         import torch
 
-        from dxkit.encoders.network import PooledNetwork
-
         batch = torch.from_numpy(np.stack(pixels))
+        if self._device.startswith("cuda"):  # the copy then overlaps another thread's batch
+            batch = batch.pin_memory()
+        batch = batch.to(self._device, non_blocking=batch.is_pinned())
         half = torch.autocast("cuda", torch.float16, enabled=precision == "f16")
         with self._lock, torch.no_grad(), half:
             if self._network is None:
-                self._network = PooledNetwork(self._encoder).to(self._device)
-            return self._network(batch.to(self._device)).float().cpu().numpy()
+                self._network = self._design.build().to(self._device)
+            results = self._network.outputs(batch)[:outputs]
+        return [result.float().cpu().numpy() for result in results]

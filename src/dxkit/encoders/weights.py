@@ -1,18 +1,61 @@
 """Naming an encoder exactly, and finding its weights."""
 
+import hashlib
 import json
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import msgspec
+import numpy as np
 
+from dxkit.arrays import Array
 from dxkit.errors import InputError
+from dxkit.io.archive import read_archive, write_archive
 from dxkit.io.files import checksum
 from dxkit.io.telemetry import silence
 from dxkit.progress import log
 
-WEIGHTS, CONFIG = "model.safetensors", "config.json"
+if TYPE_CHECKING:
+    from dxkit.encoders.network import PooledNetwork
+
+WEIGHTS, CONFIG, PREPROCESSOR = "model.safetensors", "config.json", "preprocessor_config.json"
 USUAL_SIZE = 224
 RESIZABLE_TRANSFORMERS = ("vit_", "deit", "eva")
+FORMAT = 1
+
+
+class Learned(msgspec.Struct, frozen=True):
+    """Weights that dxkit trained. No hub has them, so they travel inside every file."""
+
+    how: str
+    sha256: str
+    tensors: Array
+    """The bytes of a safetensors file."""
+    seen: tuple[str, ...] = ()
+    """The start of each training picture's checksum, so that none is used to test."""
+
+    def among(self, digests: Iterable[Iterable[str]]) -> list[int]:
+        """The cases that have a picture on which these weights were trained."""
+        seen = set(self.seen)
+        return [n for n, case in enumerate(digests) if any(d[:16] in seen for d in case)]
+
+    def state(self) -> dict[str, Any]:
+        from safetensors import SafetensorError
+        from safetensors.torch import load
+
+        try:
+            return load(self.tensors.tobytes())
+        except SafetensorError as error:
+            raise InputError(f"The stored weights are damaged ({error}).") from None
+
+    @classmethod
+    def of(cls, state: dict[str, Any], how: str, digests: Iterable[str] = ()) -> "Learned":
+        from safetensors.torch import save
+
+        data = save({name: tensor.detach().cpu().contiguous() for name, tensor in state.items()})
+        seen = tuple(sorted({digest[:16] for digest in digests}))
+        return cls(how, hashlib.sha256(data).hexdigest(), np.frombuffer(data, np.uint8), seen)
 
 
 class Encoder(msgspec.Struct, frozen=True):
@@ -26,15 +69,43 @@ class Encoder(msgspec.Struct, frozen=True):
     config_sha256: str
     size: int
     pooling: str
+    learned: Learned | None = None
+    """Layers that replace the public ones."""
 
     @property
-    def identity(self) -> tuple[str, str, int, str]:
+    def identity(self) -> tuple[object, ...]:
         """What two encoders must share to give the same vectors, wherever they are kept."""
-        return self.sha256, self.config_sha256, self.size, self.pooling
+        own = self.learned and self.learned.sha256
+        return self.sha256, self.config_sha256, self.size, self.pooling, own
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.size, self.size
+
+    def build(self) -> "PooledNetwork":
+        from dxkit.encoders.network import PooledNetwork
+
+        return PooledNetwork(self)
 
 
-def resolve(name: str, size: int, pooling: str) -> Encoder:
-    """Pin a name to exact weights, downloading them only if they are not on disk."""
+class _File(msgspec.Struct):
+    encoder: Encoder
+    kind: str = "encoder"
+    format: int = FORMAT
+
+
+def write_encoder(encoder: Encoder, path: Path) -> None:
+    write_archive(_File(encoder), path)
+
+
+def resolve(name: str, size: int, pooling: str, usual: int = USUAL_SIZE) -> Encoder:
+    """Pin a name to exact weights, downloading them only if they are not on disk.
+
+    A `size` of 0 stands for `usual`, unless the network was made for a smaller or a fixed one.
+    """
+    if Path(name).is_file():
+        stored = read_archive(Path(name), _File, "encoder", FORMAT).encoder
+        return msgspec.structs.replace(stored, size=size or stored.size, pooling=pooling)
     if Path(name).is_dir():
         name, revision = str(Path(name).resolve()), None
         folder = _local(name)
@@ -42,32 +113,48 @@ def resolve(name: str, size: int, pooling: str) -> Encoder:
         name = _hub_name(name)
         folder = _snapshot(name, None)
         revision = folder.name
-    config = json.loads((folder / CONFIG).read_bytes())
-    if "architecture" not in config:
-        raise InputError(f"The encoder `{name}` is not a timm model.")
+    config = read_config(folder)
     shape = config.get("pretrained_cfg", config)
     native = shape.get("input_size", [USUAL_SIZE])[-1]
-    fixed = shape.get("fixed_input_size") and not is_resizable(config["architecture"])
+    fixed = shape.get("fixed_input_size") and not is_resizable(config.get("architecture", ""))
     if fixed and size not in (0, native):
         raise InputError(f"The encoder `{name}` takes only --image-size {native}.")
-    size = size or (native if fixed else min(native, USUAL_SIZE))
-    return Encoder(
-        name, revision, checksum(folder / WEIGHTS), checksum(folder / CONFIG), size, pooling
-    )
+    size = size or (native if fixed else min(native, usual))
+    return Encoder(name, revision, *_checksums(folder), size, pooling)
 
 
 def locate(encoder: Encoder) -> Path:
     """The folder that holds exactly these weights."""
     name = encoder.name
     folder = _local(name) if encoder.revision is None else _snapshot(name, encoder.revision)
-    if (checksum(folder / WEIGHTS), checksum(folder / CONFIG)) != encoder.identity[:2]:
+    if _checksums(folder) != (encoder.sha256, encoder.config_sha256):
         raise InputError(f"The weights of `{name}` are not those that the model was trained with.")
     return folder
+
+
+def read_config(folder: Path, name: str = CONFIG) -> dict[str, Any]:
+    try:
+        return dict(json.loads((folder / name).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        raise InputError(f"The encoder’s {name} is missing or damaged, in {folder}.") from None
+
+
+def is_timm(folder: Path) -> bool:
+    """Whether timm builds this model. If not, transformers does."""
+    return "architecture" in read_config(folder)
 
 
 def is_resizable(architecture: str) -> bool:
     """Whether timm can rebuild this fixed-size architecture for another size."""
     return architecture.startswith(RESIZABLE_TRANSFORMERS)
+
+
+def _checksums(folder: Path) -> tuple[str, str]:
+    config = checksum(folder / CONFIG)
+    if not is_timm(folder):
+        both = msgspec.json.encode([config, read_config(folder, PREPROCESSOR)])
+        config = hashlib.sha256(both).hexdigest()
+    return checksum(folder / WEIGHTS), config
 
 
 def _local(name: str) -> Path:
@@ -78,6 +165,8 @@ def _local(name: str) -> Path:
 
 def _hub_name(name: str) -> str:
     short = name.removeprefix("timm/")
+    if name.endswith(".dxkit") or name.startswith((".", "/")) or name.count("/") > 1:
+        raise InputError(f"There is no encoder file or folder {name}.")
     if "/" in short:
         return name
     if "." in short:
@@ -87,23 +176,29 @@ def _hub_name(name: str) -> str:
 
     defaults = timm.get_pretrained_cfg(short)
     if defaults is None or not defaults.hf_hub_id:
-        raise InputError(f"The encoder `{name}` is neither a folder nor a pre-trained timm model.")
+        raise InputError(f"The encoder `{name}` is neither a file nor a pre-trained timm model.")
     return defaults.hf_hub_id
 
 
 def _snapshot(name: str, revision: str | None) -> Path:
+    folder = _fetch(name, CONFIG, revision).parent
+    for file in [WEIGHTS] if is_timm(folder) else [PREPROCESSOR, WEIGHTS]:
+        _fetch(name, file, folder.name)
+    return folder
+
+
+def _fetch(name: str, file: str, revision: str | None) -> Path:
     silence()
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:
-        for file in (CONFIG, WEIGHTS):
-            path = try_to_load_from_cache(name, file, revision=revision)
-            if not isinstance(path, str):
-                log.info("Downloading %s of %s from huggingface.co", file, name)
-                path = hf_hub_download(name, file, revision=revision)
+        path = try_to_load_from_cache(name, file, revision=revision)
+        if not isinstance(path, str):
+            log.info("Downloading %s of %s from huggingface.co", file, name)
+            path = hf_hub_download(name, file, revision=revision)
     except Exception as error:  # the hub's client raises its own errors and its HTTP library's
         raise InputError(
-            f"The encoder `{name}` is not on this machine and could not be downloaded "
+            f"The encoder `{name}` is not on this machine, and its {file} could not be downloaded "
             f"({type(error).__name__}). Check the name and the connection, or name a folder."
         ) from error
-    return Path(str(path)).parent
+    return Path(str(path))

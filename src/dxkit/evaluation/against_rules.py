@@ -1,11 +1,11 @@
-"""The model beside a clinical rule, on the cases for which the rule has an answer."""
+"""The model beside a clinical rule or a reader, on the cases for which that has an answer."""
 
 from typing import Any
 
 import numpy as np
 
+from dxkit import metrics
 from dxkit.arrays import Array
-from dxkit.evaluation import metrics
 from dxkit.evaluation.bootstrap import estimate
 from dxkit.evaluation.performance import Evaluation
 from dxkit.rules.applying import Rule
@@ -15,10 +15,17 @@ from dxkit.rules.language import UNKNOWN
 def against_rule(
     evaluation: Evaluation, rule: Rule, verdicts: Array, lines: Array
 ) -> dict[str, Any]:
+    about = {"title": rule.title, "condition": rule.condition.text}
+    return about | against_calls(evaluation, rule.classes, verdicts, lines)
+
+
+def against_calls(
+    evaluation: Evaluation, classes: list[int], verdicts: Array, lines: Array
+) -> dict[str, Any]:
     """Paired sensitivity and specificity, and the rows on which the two disagree."""
-    answered, truth = verdicts != UNKNOWN, np.isin(evaluation.labels, rule.classes)
-    risks = evaluation.probabilities[:, rule.classes].sum(axis=1)
-    calls = {"rule": verdicts == 1, "model": np.isin(evaluation.predicted, rule.classes)}
+    answered, truth = verdicts != UNKNOWN, np.isin(evaluation.labels, classes)
+    risks = evaluation.probabilities[:, classes].sum(axis=1)
+    calls = {"rule": verdicts == 1, "model": np.isin(evaluation.predicted, classes)}
     sides = {"sensitivity": answered & truth, "specificity": answered & ~truth}
 
     def statistics(weights: Array) -> dict[tuple[str, str], Array]:
@@ -34,9 +41,7 @@ def against_rule(
 
     draws = evaluation.resample(statistics)
     result: dict[str, Any] = {
-        "title": rule.title,
-        "condition": rule.condition.text,
-        "classes": [evaluation.schema.classes[n] for n in rule.classes],
+        "classes": [evaluation.schema.classes[n] for n in classes],
         "unknown": int((~answered).sum()),
         "cases": {key: int(cases.sum()) for key, cases in sides.items()},
     }

@@ -38,8 +38,19 @@ def of_cohort(data: Prepared) -> Iterator[Caution]:
         )
         yield Caution(
             code="identical-cases",
-            text=f"{count(len(copies), 'case')} belong to different patients who share an "
-            f"identical row or picture (rows {rows}). {outcome}",
+            text=f"{count(len(copies), 'case')} belong to different patients who share a "
+            f"row, a picture or a copy of one (rows {rows}). {outcome}",
+        )
+    doubted: dict[tuple[str, str], list[int]] = {}
+    for name in cohort.schema.pictures:
+        for line, sights in zip(cohort.cases.lines, data.matrices[name].sights, strict=True):
+            for flag in {flag.partition(":")[0] for sight in sights for flag in sight.flags}:
+                doubted.setdefault((name, flag), []).append(line)
+    for (name, flag), lines in doubted.items():
+        yield Caution(
+            code="doubtful-pictures",
+            text=f"In {count(len(lines), 'case')}, a picture in `{name}` {flag} (rows "
+            f"{listing(lines)}).",
         )
     if blank := int((~np.any([m.present for m in data.matrices.values()], axis=0)).sum()):
         yield Caution(
@@ -63,4 +74,15 @@ def of_performance(name: str, summary: dict[str, Any]) -> Iterator[Caution]:
             code="not-estimable",
             text=f"In {name}, there are too few patients to score {listing(absent)}. Averages "
             "over classes leave them out.",
+        )
+    gaps = [
+        f"`{column}` {level} ({one['auroc']['value']:.2f})"
+        for column, levels in summary["subgroups"].items()
+        for level, one in levels.items()
+        if low is not None and one["auroc"]["high"] is not None and one["auroc"]["high"] < low
+    ]
+    if gaps:
+        yield Caution(
+            code="weak-subgroup",
+            text=f"In {name}, the AUROC is clearly lower than overall for {listing(gaps)}.",
         )

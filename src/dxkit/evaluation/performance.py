@@ -1,13 +1,14 @@
 """How well a set of predictions did: every metric with its interval, and model against model."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from dxkit import metrics
 from dxkit.arrays import Array
 from dxkit.cohort.schema import Schema
-from dxkit.evaluation import metrics
 from dxkit.evaluation.bootstrap import NOT_ESTIMABLE, Estimate, estimate, resample
 from dxkit.evaluation.curves import class_curves, risk_groups
 from dxkit.evaluation.delong import delong
@@ -53,6 +54,11 @@ class Evaluation:
         """Statistics of case weights, on the resamples that every metric here shares."""
         return resample(statistics, self.predictions.groups, self._resamples, self._seed)
 
+    def shares(self, pairs: Mapping[Any, tuple[Array, Array]]) -> dict[Any, Estimate]:
+        """For each part and whole, the share with its interval."""
+        draws = self.resample(lambda w: {k: metrics.share(*pair, w) for k, pair in pairs.items()})
+        return {key: estimate(draws[key], self.patients(pair[1])) for key, pair in pairs.items()}
+
     def summary(self) -> dict[str, Any]:
         classes = self.schema.classes
         confusion = np.zeros((len(classes), len(classes)), int)
@@ -77,10 +83,7 @@ class Evaluation:
             values = (
                 metrics.auroc(truth, risks, weights),
                 metrics.auprc(truth, risks, weights),
-                metrics.share(called, truth, weights),
-                metrics.share(~called, ~truth, weights),
-                metrics.share(truth, called, weights),
-                metrics.share(~truth, ~called, weights),
+                *(metrics.share(*p, weights) for p in metrics.two_by_two(truth, called).values()),
                 *metrics.calibration_line(truth, risks, weights),
             )
             draws |= {(key, n): value for key, value in zip(BY_CLASS, values, strict=True)}

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from dxkit import metrics
 from dxkit.arrays import Array
 from dxkit.cohort.labelled import Ratings
-from dxkit.evaluation import metrics
 from dxkit.evaluation.bootstrap import estimate, resample
+from dxkit.evaluation.curves import risk_groups
 from dxkit.evaluation.performance import Evaluation
 from dxkit.recipe import Recipe
 
@@ -36,15 +37,37 @@ def errors_by_typicality(evaluation: Evaluation, typicality: Array) -> list[dict
     wrong = evaluation.predicted != evaluation.labels
     band = np.where(np.isnan(typicality), -1, np.digitize(typicality, TYPICALITY_BANDS[1:-1]))
     bands = {int(n): band == n for n in np.unique(band) if n >= 0}
-    draws = evaluation.resample(lambda w: {n: metrics.share(wrong, c, w) for n, c in bands.items()})
+    found = evaluation.shares({n: (wrong, cases) for n, cases in bands.items()})
     return [
         {
             "typicality": TYPICALITY_BANDS[n : n + 2],
             "cases": int(cases.sum()),
-            "wrong": estimate(draws[n], evaluation.patients(cases)),
+            "wrong": found[n],
         }
         for n, cases in bands.items()
     ]
+
+
+def calibrators(
+    labels: Array, ways: Mapping[tuple[str, str], Array], present: Mapping[str, Array]
+) -> dict[str, Any]:
+    """For each input and way of calibrating it, the held-out error and the reliability."""
+    result: dict[str, Any] = {}
+    for (name, way), every in ways.items():
+        truth, probabilities = labels[present[name]], every[present[name]]
+        if not len(truth):
+            continue
+        whole, confidence = np.ones((len(truth), 1)), probabilities.max(axis=1)
+        right = probabilities.argmax(axis=1) == truth
+        result.setdefault(name, {})[way] = {
+            "ece": float(metrics.ece(truth, probabilities, whole)[0]),
+            "log_loss": float(metrics.log_loss(truth, probabilities, whole)[0]),
+            "reliability": [
+                [float(confidence[band].mean()), float(right[band].mean())]
+                for band in risk_groups(confidence)
+            ],
+        }
+    return result
 
 
 def over_repeats(evaluation: Evaluation, runs: Sequence[Mapping[str, Array]]) -> dict[str, Any]:

@@ -17,11 +17,14 @@ HEADS = {
     "linear": "linear:fit_linear",
     "shrunk": "linear:fit_shrunk",
     "ridge": "linear:fit_ridge",
+    "regression": "linear:fit_regression",
     "kernel": "linear:fit_kernel",
     "forest": "trees:fit_forest",
     "random-forest": "trees:fit_random_forest",
     "boosting": "trees:fit_boosting",
     "network": "networks:fit_network",
+    "mlp": "networks:fit_mlp",
+    "dense": "networks:fit_dense",
     "contrastive": "networks:fit_contrastive",
 }
 FOR_MEASUREMENTS = ("linear", "kernel", "forest", "boosting")

@@ -7,7 +7,8 @@ from scipy import linalg
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from dxkit.arrays import Array
-from dxkit.heads.scorers import Kernel, Linear, similarities
+from dxkit.errors import InputError
+from dxkit.heads.scorers import Kernel, Linear, Regression, similarities
 from dxkit.heads.task import Task
 
 BUDGET = 20.0
@@ -42,6 +43,22 @@ def fit_ridge(task: Task) -> Linear:
         return Linear(ridge.coef_.T, np.log(shares))
 
     return _in_span(task, fit)
+
+
+def fit_regression(task: Task) -> Regression:
+    """Ridge regression on the logarithm of the biomarker."""
+    if (amounts := task.amounts) is None:
+        raise InputError("The head `regression` needs --regress.")
+    middle = amounts.logs.mean()
+
+    def fit(x: Array) -> Linear:
+        ridge = Ridge(float(task.x.shape[1]), fit_intercept=False)
+        weights = ridge.fit(x, amounts.logs - middle, task.weights).coef_
+        return Linear(weights[:, None].astype(np.float32), np.array([middle], np.float32))
+
+    # Only roughly right: calibration sets the slope.
+    slope = (2.5 if amounts.above else -2.5) / max(float(amounts.logs.std()), 1e-6)
+    return Regression(_in_span(task, fit), amounts.cut, slope)
 
 
 def _in_span(task: Task, fit: Callable[[Array], Linear]) -> Linear:

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils import check_random_state
+from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor, nn
@@ -25,6 +26,7 @@ from dxkit.nets.loop import train
 from dxkit.nets.losses import supcon
 
 Sampler = Callable[[int], tuple[Tensor, Tensor]]
+WIDE, COMPONENTS, MOST_FOR_COMPONENTS = 512, 128, 4000
 
 
 class _Dense(nn.Module):
@@ -208,15 +210,34 @@ class ContrastiveClassifier(TransformerMixin, _Classifier):
         return self.encoder_(x)
 
 
-def _as_head(kind: type[NetworkClassifier | ContrastiveClassifier], task: Task) -> Network:
-    network = kind(random_state=task.seed).fit(task.x, task.labels).network_
+def _as_head(classifier: _Classifier, task: Task) -> Network:
+    """A wide input goes through its principal components, which spares most of the work."""
+    x, first = task.x, []
+    if x.shape[1] > WIDE:
+        sample = x[:: -(-len(x) // MOST_FOR_COMPONENTS)]
+        _, spread, axes = randomized_svd(sample, COMPONENTS, n_iter=2, random_state=task.seed)
+        axes = axes.T / np.sqrt((spread**2).mean() / len(sample))
+        first = [Layer(Linear(axes, np.zeros(axes.shape[1], np.float32)), "none")]
+        x = first[0](x)
+    classifier.set_params(random_state=task.seed).fit(x, task.labels)
+    network = Network(first + classifier.network_.layers)
     network.layers[-1].linear.bias[:] += np.log(task.one_hot.mean(axis=0))  # undo the sampling
     return network
 
 
 def fit_network(task: Task) -> Network:
-    return _as_head(NetworkClassifier, task)
+    return _as_head(NetworkClassifier(), task)
+
+
+def fit_mlp(task: Task) -> Network:
+    """The widths of the non-linear head of Sellergren et al. 2022."""
+    return _as_head(NetworkClassifier((512, 256), noise=1.0, steps=100, learning_rate=0.002), task)
+
+
+def fit_dense(task: Task) -> Network:
+    """The two dense layers of Asakawa et al. 2021."""
+    return _as_head(NetworkClassifier((256,), steps=400), task)
 
 
 def fit_contrastive(task: Task) -> Network:
-    return _as_head(ContrastiveClassifier, task)
+    return _as_head(ContrastiveClassifier(), task)

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from dxkit.arrays import Array
+from dxkit.heads.scorers import pull_back_unit
 
 LIMIT = 5.0
 """Standard deviations past which a value has no further effect, so one typo cannot dominate."""
@@ -28,10 +29,19 @@ class Standardiser(msgspec.Struct, frozen=True, tag="standardiser"):
         floor = 1e-3 * deviation.mean() + 1e-12  # a dead channel must not amplify rounding
         return cls(values.mean(axis=0), 1 / np.maximum(deviation, floor))
 
-    def __call__(self, values: Array) -> Array:
+    def deviations(self, values: Array) -> Array:
         scaled = values - self.mean
         scaled *= self.scale
-        scaled.clip(-LIMIT, LIMIT, out=scaled)
+        return scaled.clip(-LIMIT, LIMIT, out=scaled)
+
+    def pull_back(self, values: Array, slopes: Array) -> Array:
+        """The gradient for the values, from that for the scaled ones."""
+        scaled = self.deviations(values)
+        slopes = pull_back_unit(scaled, slopes) * np.sqrt(scaled.shape[1])
+        return slopes * self.scale * (abs(scaled) < LIMIT)
+
+    def __call__(self, values: Array) -> Array:
+        scaled = self.deviations(values)
         # One length for every picture, so that an odd one does not get extreme scores.
         squares = np.einsum("ij,ij->i", scaled, scaled)[:, None]
         scaled *= np.sqrt(scaled.shape[1] / np.maximum(squares, 1e-12))

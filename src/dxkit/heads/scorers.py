@@ -22,6 +22,10 @@ class Linear(msgspec.Struct, frozen=True, tag="linear"):
     def __call__(self, x: Array) -> Array:
         return x @ self.weights + self.bias
 
+    def pull_back(self, x: Array, slopes: Array) -> Array:
+        """The gradient for the features, from that for the scores."""
+        return slopes @ self.weights.T
+
 
 class Kernel(msgspec.Struct, frozen=True, tag="kernel"):
     """A linear model on Gaussian similarities to some landmarks."""
@@ -80,20 +84,58 @@ class Layer(msgspec.Struct, frozen=True):
     linear: Linear
     after: Literal["relu", "sigmoid", "unit", "none"]
 
+    def __call__(self, x: Array) -> Array:
+        x = self.linear(x)
+        if self.after == "relu":
+            return np.maximum(x, 0)
+        if self.after == "sigmoid":
+            return (1 + np.tanh(x / 2)) / 2
+        return unit(x) if self.after == "unit" else x
+
+    def pull_back(self, x: Array, slopes: Array) -> Array:
+        if self.after == "unit":
+            slopes = pull_back_unit(self.linear(x), slopes)
+        elif self.after != "none":
+            y = self(x)
+            slopes = slopes * ((y > 0) if self.after == "relu" else y * (1 - y))
+        return self.linear.pull_back(x, slopes)
+
+
+def unit(x: Array) -> Array:
+    return x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), TINY)
+
+
+def pull_back_unit(x: Array, slopes: Array) -> Array:
+    """The gradient for `x`, from that for `unit(x)`."""
+    y, lengths = unit(x), np.linalg.norm(x, axis=1, keepdims=True)
+    return (slopes - y * (y * slopes).sum(axis=1, keepdims=True)) / np.maximum(lengths, TINY)
+
 
 class Network(msgspec.Struct, frozen=True, tag="network"):
     layers: list[Layer]
 
     def __call__(self, x: Array) -> Array:
         for layer in self.layers:
-            x = layer.linear(x)
-            if layer.after == "relu":
-                x = np.maximum(x, 0)
-            elif layer.after == "sigmoid":
-                x = (1 + np.tanh(x / 2)) / 2
-            elif layer.after == "unit":
-                x = x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), TINY)
+            x = layer(x)
         return x
+
+    def pull_back(self, x: Array, slopes: Array) -> Array:
+        first, *rest = self.layers
+        return first.pull_back(x, Network(rest).pull_back(first(x), slopes) if rest else slopes)
+
+
+class Regression(msgspec.Struct, frozen=True, tag="regression"):
+    """An estimate of a biomarker's logarithm, as the log odds of passing its cut."""
+
+    model: Linear | Network
+    cut: float
+    slope: float
+
+    def __call__(self, x: Array) -> Array:
+        return (self.model(x) - self.cut) * [0, self.slope]
+
+    def pull_back(self, x: Array, slopes: Array) -> Array:
+        return self.model.pull_back(x, self.slope * slopes[:, 1:])
 
 
 class Onnx(msgspec.Struct, frozen=True, dict=True, tag="onnx"):
@@ -128,4 +170,4 @@ def as_scores(output: Array, logarithmic: bool) -> Array:
     return np.hstack([-output, output]) / 2 if output.shape[1] == 1 else output
 
 
-Scorer = Linear | Kernel | Trees | Network | Onnx
+Scorer = Linear | Kernel | Trees | Network | Regression | Onnx

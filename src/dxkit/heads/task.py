@@ -12,6 +12,21 @@ LIKENESS = 0.3
 
 
 @dataclass
+class Amounts:
+    """The biomarker behind a label of no and yes, on a logarithmic scale."""
+
+    name: str
+    logs: Array
+    """Base 10. A value beyond an assay limit counts as the limit."""
+    cut: float
+    above: bool
+    """Whether the label is yes above the cut."""
+
+    def take(self, cases: Array) -> "Amounts":
+        return Amounts(self.name, self.logs[cases], self.cut, self.above)
+
+
+@dataclass
 class Task:
     """Scaled features and labels. There are at least two classes, and none is without a case."""
 
@@ -21,6 +36,7 @@ class Task:
     groups: Array
     """Any split that a head makes must keep these whole."""
     seed: int
+    amounts: Amounts | None = None
     shared: dict[str, Any] = field(default_factory=dict)
     """Work that one head leaves for the others."""
 

@@ -47,6 +47,20 @@ def fit_random_forest(task: Task, n_trees: int = 100) -> Trees:
     return pack(trees, values, shares / (n_trees + 1), logarithmic=False)
 
 
+def fit_bagged(x: Array, labels: Array, n_classes: int, seed: int, n_trees: int = 100) -> Trees:
+    """A random forest on a few scores. Leaves hold several cases, to give probabilities."""
+    random, targets = np.random.RandomState(seed), np.eye(n_classes)[labels]
+    leaf, trees = max(3, int(np.sqrt(len(x)) / 2)), []
+    for _ in range(n_trees):
+        tree = DecisionTreeRegressor(
+            max_features="sqrt", min_samples_leaf=leaf, random_state=random
+        )
+        drawn = np.bincount(random.randint(len(x), size=len(x)), minlength=len(x)).astype(float)
+        trees.append(tree.fit(x, targets, drawn, check_input=False).tree_)
+    values = [tree.value[:, :, 0] / (n_trees + 1) for tree in trees]
+    return pack(trees, values, prevalence(labels, n_classes) / (n_trees + 1), logarithmic=False)
+
+
 def fit_boosting(task: Task, rounds: int = 100, rate: float = 0.12) -> Trees:
     """Gradient boosting of shallow trees, whose leaves take a penalised Newton step."""
     x, targets, n_classes = np.ascontiguousarray(task.x), task.one_hot, task.n_classes

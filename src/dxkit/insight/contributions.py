@@ -34,7 +34,7 @@ def contributions(
     turn = np.random.default_rng(0).permuted(order, axis=1)
     # Walking each order backwards too cancels much of the sampling error.
     turn, background = np.vstack([turn, n_columns - 1 - turn]), np.vstack([background] * 2)
-    seen = {name: pipeline.branches[name](case[name]) for name in schema.pictures}
+    seen = {name: pipeline.branches[name](case[name]) for name in schema.blocks}
 
     paths, step = [], max(1, CELLS // n_columns**2)
     for walks in (slice(n, n + step) for n in range(0, len(turn), step)):
@@ -44,9 +44,13 @@ def contributions(
             others = background[walks].repeat(n_columns + 1, axis=0)
             mixed = np.where(taken[:, :n_features], case[MEASUREMENTS].values, others)
             logs[MEASUREMENTS] = pipeline.branches[MEASUREMENTS](Matrix(mixed))
-        for position, name in enumerate(schema.pictures, n_features):
+        for position, name in enumerate(schema.blocks, n_features):
             logs[name] = np.where(taken[:, [position]], seen[name], np.nan)
-        paths.append(pipeline.fusion(logs).reshape(-1, n_columns + 1, len(schema.classes)))
+        paths.append(
+            pipeline.recalibrated(pipeline.fusion(logs)).reshape(
+                -1, n_columns + 1, len(schema.classes)
+            )
+        )
     path = np.concatenate(paths)
     steps = np.take_along_axis(np.diff(path, axis=1), turn[:, :, None], axis=1)
     return path[:, 0].mean(axis=0), steps.mean(axis=0)

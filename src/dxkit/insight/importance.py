@@ -9,17 +9,13 @@ from dxkit.arrays import Array
 from dxkit.cohort.schema import MEASUREMENTS
 from dxkit.evaluation.bootstrap import estimate, resample
 from dxkit.inputs import Matrix
-from dxkit.learner import Learner
+from dxkit.learner import Fold, Learner
 from dxkit.machine import Machine
-from dxkit.pipeline import Pipeline
-from dxkit.splits import Split
 
 MOST_COLUMNS = 200
 
 
-def importance(
-    learner: Learner, folds: Sequence[tuple[Split, Pipeline]], machine: Machine
-) -> dict[str, Any] | None:
+def importance(learner: Learner, folds: Sequence[Fold], machine: Machine) -> dict[str, Any] | None:
     """How much the log loss rises when a column's values are shuffled among held-out cases."""
     schema, recipe = learner.schema, learner.recipe
     names = schema.columns
@@ -27,15 +23,13 @@ def importance(
         return None
     share = min(1, recipe.permutations / len(names) / len(learner.labels))
 
-    def score(fold: tuple[Split, Pipeline]) -> tuple[Array, Array]:
-        split, pipeline = fold
+    def score(fold: Fold) -> tuple[Array, Array]:
+        split, pipeline, matrices = fold.split, fold.pipeline, fold.matrices
         random = np.random.default_rng([recipe.seed, int(split.test[0])])
         cases = random.permutation(split.test)[: int(np.ceil(share * len(split.test)))]
         # Donors come from every fold. Within one site a column may not vary at all.
         donors = random.integers(len(learner.labels), size=len(cases))
-        logs = {
-            k: branch(learner.matrices[k].take(cases)) for k, branch in pipeline.branches.items()
-        }
+        logs = {k: branch(matrices[k].take(cases)) for k, branch in pipeline.branches.items()}
 
         def loss(changed: dict[str, Array]) -> Array:
             copies = len(next(iter(changed.values()), cases)) // len(cases)
@@ -45,17 +39,15 @@ def importance(
 
         losses = []
         if schema.features:
-            values, n = learner.matrices[MEASUREMENTS].values, len(schema.features)
+            values, n = matrices[MEASUREMENTS].values, len(schema.features)
             mixed = np.where(np.eye(n, dtype=bool)[:, None], values[donors], values[cases])
             scores = pipeline.branches[MEASUREMENTS](Matrix(mixed.reshape(-1, n)))
             losses.append(loss({MEASUREMENTS: scores}))
-        for name in schema.pictures:
-            losses.append(
-                loss({name: pipeline.branches[name](learner.matrices[name].take(donors))})
-            )
+        for name in schema.blocks:
+            losses.append(loss({name: pipeline.branches[name](matrices[name].take(donors))}))
         return cases, np.vstack(losses) - loss({})
 
-    parts = machine.map(score, folds, "Importance", "folds")
+    parts = machine.local.map(score, folds, "Importance", "folds")
     cases, rises = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
     draws = resample(
         lambda weights: dict(zip(names, rises @ weights / weights.sum(axis=0), strict=True)),

@@ -1,9 +1,11 @@
 """A DICOM radiograph as a viewer shows it."""
 
 import io
+from typing import Any
 
 import numpy as np
 import pydicom
+from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.encaps import get_frame
 from pydicom.pixels.processing import (
@@ -12,9 +14,11 @@ from pydicom.pixels.processing import (
     apply_voi,
     apply_windowing,
 )
+from pydicom.pixels.utils import get_j2k_parameters, pixel_array
 
 from dxkit.arrays import Array
-from dxkit.errors import UnreadablePictureError
+from dxkit.errors import UnreadablePictureError, reading
+from dxkit.io.decoding import decode
 
 # pydicom's own decoders for these are under the GPL, or are further packages.
 CODECS = {
@@ -26,42 +30,97 @@ CODECS = {
 }
 
 
-def read_dicom(content: bytes, max_pixels: int) -> Array:
-    """Greys of shape (rows, columns) from 0 to 255 as float32, or colours as 8-bit RGB."""
-    try:
+def read_dicom(
+    content: bytes, max_pixels: int, least: int = 0
+) -> tuple[Array, tuple[int, int], str]:
+    """The pixels, the width and height in the file, and the scanner and view.
+
+    Pixels are greys from 0 to 255 as float32, or colours as 8-bit RGB. With `least`, a
+    compressed image may come at a lower resolution that has at least so many pixels a side.
+    """
+    with reading("a DICOM file"):
         dataset = pydicom.dcmread(io.BytesIO(content))
         if "PixelData" not in dataset:
             raise UnreadablePictureError("is a DICOM file without an image, or is cut short")
         if int(dataset.get("NumberOfFrames") or 1) > 1:
-            raise UnreadablePictureError("has several frames, and dxkit reads only single images")
+            raise UnreadablePictureError("has several frames, among files that are single images")
         if dataset.Rows * dataset.Columns > max_pixels:
             raise UnreadablePictureError(f"has more than {max_pixels:,} pixels")
         if dataset.PhotometricInterpretation.startswith("MONOCHROME"):
-            return _greys(dataset, _stored(dataset))
-        colours, bits = dataset.pixel_array, dataset.BitsStored
-        if dataset.PhotometricInterpretation == "PALETTE COLOR":
-            colours = apply_color_lut(colours, dataset)[..., :3]
-            bits = 8 * colours.itemsize
-        return (colours >> max(0, bits - 8)).astype(np.uint8)
-    except UnreadablePictureError:
-        raise
-    except Exception as error:  # pydicom and its decoders have no common error
-        reason = " ".join(str(error).split())[:160]
-        raise UnreadablePictureError(f"is a DICOM file that cannot be read ({reason})") from None
+            stored = _reduced(dataset, least) if least else None
+            pixels = _greys(dataset, stored_values(dataset) if stored is None else stored)
+        else:
+            colours, bits = dataset.pixel_array, dataset.BitsStored
+            if dataset.PhotometricInterpretation == "PALETTE COLOR":
+                colours = apply_color_lut(colours, dataset)[..., :3]
+                bits = 8 * colours.itemsize
+            pixels = (colours >> max(0, bits - 8)).astype(np.uint8)
+        return pixels, (dataset.Columns, dataset.Rows), scanner(dataset)
 
 
-def _stored(dataset: Dataset) -> Array:
+def scanner(dataset: Dataset) -> str:
+    """How an image was made, which a model can learn in place of the disease."""
+    names = ("Manufacturer", "ManufacturerModelName", "ViewPosition", "ConvolutionKernel")
+    return "/".join(str(dataset.get(name) or "") for name in names)
+
+
+def stored_values(dataset: Dataset, frame: int = 0) -> Array:
     codec = CODECS.get(dataset.file_meta.TransferSyntaxUID)
     if codec is None:
-        return dataset.pixel_array
+        return pixel_array(dataset, index=frame)
     import imagecodecs
 
-    frame = get_frame(dataset.PixelData, 0, number_of_frames=1)
+    span = 1 << dataset.BitsStored
+    values = getattr(imagecodecs, codec)(_frame(dataset, frame)).astype(np.int32) & (span - 1)
+    return values - span * (values >= span // 2) if dataset.PixelRepresentation else values
+
+
+def is_padding(dataset: Dataset, stored: Array) -> Array:
+    if (first := dataset.get("PixelPaddingValue")) is None:
+        return np.zeros(stored.shape, bool)
+    ends = np.array([first, dataset.get("PixelPaddingRangeLimit", first)])
+    if dataset.PixelRepresentation:  # some writers give a signed value as unsigned
+        ends = ends.astype(np.int16)
+    return (stored >= ends.min()) & (stored <= ends.max())
+
+
+def _frame(dataset: Dataset, index: int) -> bytes:
+    frames = int(dataset.get("NumberOfFrames") or 1)
+    frame = get_frame(dataset.PixelData, index, number_of_frames=frames)
     if b"\xff\xd9" not in frame[-8:]:  # the JPEG decoder would fill the rest with grey
         raise UnreadablePictureError("is cut short")
-    span = 1 << dataset.BitsStored
-    values = getattr(imagecodecs, codec)(frame).astype(np.int32) & (span - 1)
-    return values - span * (values >= span // 2) if dataset.PixelRepresentation else values
+    return frame
+
+
+def _reduced(dataset: Dataset, least: int) -> Array | None:
+    """Stored values at a half, a quarter or an eighth of the size, where the codec has them.
+
+    Not where averaging would change the greys: with padding, whose edge it blurs, or without a
+    window, when the extreme values set the scale.
+    """
+    syntax = dataset.file_meta.TransferSyntaxUID
+    halvings = min(3, int(np.log2(max(1, min(dataset.Rows, dataset.Columns) / least))))
+    fixed = dataset.get("VOILUTSequence") or dataset.get("WindowWidth") or dataset.BitsStored == 8
+    if not (halvings and fixed) or dataset.PixelRepresentation or "PixelPaddingValue" in dataset:
+        return None
+    if syntax == uid.JPEGBaseline8Bit:
+        return np.asarray(decode(_frame(dataset, 0), least))
+    if syntax not in uid.JPEG2000TransferSyntaxes:
+        return None
+    frame = _frame(dataset, 0)
+    stream = get_j2k_parameters(frame)
+    if stream["is_signed"] or stream["precision"] != dataset.BitsStored:
+        return None
+    picture: Any = Image.open(io.BytesIO(frame), formats=["JPEG2000"])
+    # The decoder rounds the reduced size up, and Pillow would round it to the nearest.
+    picture._size = tuple(-(-side >> halvings) << halvings for side in picture.size)
+    picture.reduce = halvings
+    try:
+        picture.load()
+    except OSError:  # the file has fewer resolutions
+        return None
+    values = np.asarray(picture)
+    return values >> (8 * values.itemsize - dataset.BitsStored)
 
 
 def _greys(dataset: Dataset, stored: Array) -> Array:
@@ -73,10 +132,7 @@ def _greys(dataset: Dataset, stored: Array) -> Array:
         levels, index = np.arange(least, most + 1), stored.astype(np.int32) - least
     else:
         levels, index = np.unique(stored, return_inverse=True)
-    padding = np.zeros(len(levels), bool)
-    if (first := dataset.get("PixelPaddingValue")) is not None:
-        low, high = sorted((first, dataset.get("PixelPaddingRangeLimit", first)))
-        padding = (levels >= low) & (levels <= high)
+    padding = is_padding(dataset, levels)
     values = apply_modality_lut(levels, dataset).astype(float)
 
     if dataset.get("VOILUTSequence"):

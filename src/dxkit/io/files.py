@@ -5,10 +5,12 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dxkit.errors import InputError, listing
+
+PARTIAL, IN_USE = ".dxkit-partial-", ".in-use"
 
 
 @contextmanager
@@ -21,11 +23,50 @@ def staged(target: Path) -> Iterator[Path]:
 
 
 @contextmanager
+def staged_folder(out: Path, names: Sequence[str]) -> Iterator[Path]:
+    """A folder to write `names` in, which then replace those in `out`. Other files there stay.
+
+    A new folder appears whole. In one that exists, the last name goes first and returns last,
+    so that it marks the rest as complete and as belonging together.
+    """
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with scratch(out if out.exists() else out.parent) as partial:
+        (new := partial / "new").mkdir()
+        yield new
+        if not out.exists():
+            new.rename(out)
+            return
+        (out / names[-1]).unlink(missing_ok=True)
+        for name in names:
+            _move_into(new / name, out / name)
+
+
+def _move_into(new: Path, old: Path) -> None:
+    if new.is_dir() and old.is_dir():
+        for path in new.iterdir():
+            _move_into(path, old / path.name)
+    elif new.exists():
+        new.replace(old)
+
+
+@contextmanager
 def scratch(parent: Path) -> Iterator[Path]:
-    """A hidden folder that is removed afterwards, on the same disk as `parent`."""
-    folder = Path(tempfile.mkdtemp(prefix=".dxkit-partial-", dir=parent))
+    """A private, hidden folder that is removed afterwards, on the same disk as `parent`.
+
+    It is locked while in use. So one that a killed run left behind can be told, and is removed.
+    """
+    from filelock import FileLock
+
+    for marker in parent.glob(f"{PARTIAL}*/{IN_USE}"):
+        with suppress(OSError):
+            FileLock(marker.with_suffix(".lock"), blocking=False).acquire().lock.release()
+            shutil.rmtree(marker.parent)
+    folder = Path(tempfile.mkdtemp(prefix=PARTIAL, dir=parent))
     try:
-        yield folder
+        with FileLock((folder / IN_USE).with_suffix(".lock")):
+            (folder / IN_USE).touch()
+            yield folder
+            (folder / IN_USE).unlink()
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
@@ -54,6 +95,13 @@ def require_output(target: Path, *sources: object) -> None:
     paths = [Path(source) for source in sources if isinstance(source, str | Path)]
     if target.exists() and any(path.exists() and target.samefile(path) for path in paths):
         raise InputError(f"--out {target} would overwrite an input. Name another file.")
+
+
+def require_new(target: Path, overwrite: bool, *sources: object) -> None:
+    """`require_output`, for a file that takes long to make again."""
+    require_output(target, *sources)
+    if target.exists() and not overwrite:
+        raise InputError(f"{target} exists already. Name another file, or add --overwrite.")
 
 
 def checksum(path: Path) -> str:

@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -19,7 +20,6 @@ from dxkit.arrays import Array
 from dxkit.errors import InputError, count, listing, suggestion
 from dxkit.io.files import checksum, staged
 
-TableSource: TypeAlias = str | Path | pd.DataFrame
 Rows = list[tuple[int, list[Any]]]
 
 MAX_ROWS = 1_000_000
@@ -45,6 +45,10 @@ class Table:
     """The columns that came from an export of lab results."""
     joined: dict[str, str] = field(default_factory=dict)
     """The name and checksum of each file whose content was added to this one's."""
+    vectors: dict[str, Array] = field(default_factory=dict)
+    """Columns whose cells are embeddings, as (rows, width). An empty cell is NaN throughout."""
+    spent: dict[str, str] = field(default_factory=dict)
+    """Columns that a label was derived from, which must not be inputs, each with its role."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -70,6 +74,9 @@ class Table:
         return f"{self.name}, {word} {listing(self.lines[list(rows)])}: column `{column}`"
 
 
+TableSource: TypeAlias = str | Path | pd.DataFrame | Table
+
+
 def plain(text: str) -> str:
     """Text without the differences that a reader would not count: case, spacing, encoding."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
@@ -84,10 +91,14 @@ def as_text(cell: Any) -> str:
 
 def read_table(source: TableSource, sheet: str | None = None) -> Table:
     """Read a table, passing over titles, empty rows, repeated headers and totals."""
+    if isinstance(source, Table):
+        copied = {key: copy(value) for key, value in vars(source).items()}
+        return Table(**copied)
     if isinstance(source, pd.DataFrame):
         table = _from_frame(source, "the table", Path.cwd())
         cells = [column.tolist() for column in table.columns.values()]
-        table.checksum = hashlib.sha256(repr((list(table.columns), cells)).encode()).hexdigest()
+        content = [repr((list(table.columns), cells)).encode(), *table.vectors.values()]
+        table.checksum = hashlib.sha256(b"".join(map(bytes, content))).hexdigest()
         return table
     path = Path(source)
     if not path.is_file():
@@ -104,14 +115,18 @@ def read_table(source: TableSource, sheet: str | None = None) -> Table:
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    """Write a CSV file in which no text can be taken for a spreadsheet formula."""
+    with staged(path) as partial:
+        partial.write_bytes(as_csv(frame))
+
+
+def as_csv(frame: pd.DataFrame) -> bytes:
+    """A CSV file in which no text can be taken for a spreadsheet formula."""
 
     def guard(cell: Any) -> Any:
         return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
 
     safe = frame.apply(lambda column: column if column.dtype.kind in "fiub" else column.map(guard))
-    with staged(path) as partial:
-        safe.rename(columns=guard).to_csv(partial, index=False, lineterminator="\n")
+    return safe.rename(columns=guard).to_csv(index=False, lineterminator="\n").encode()
 
 
 def _parquet(path: Path) -> pd.DataFrame:
@@ -218,6 +233,12 @@ def _from_frame(frame: pd.DataFrame, name: str, folder: Path) -> Table:
     _require_size(name, *frame.shape)
     if any(level is not None and level not in frame.columns for level in frame.index.names):
         frame = frame.reset_index()
+    vectors = {}
+    for key in frame.columns[frame.dtypes == "object"].unique():
+        if (stacked := _stacked(frame[key], f"{name}: column `{key}`")) is not None:
+            vectors[" ".join(str(key).split())] = stacked
+            frame = frame.copy(deep=False)
+            frame[key] = np.where(np.isnan(stacked[:, 0]), "", "vector")
     cells = [
         column.to_numpy(float, na_value=np.nan)
         if column.dtype.kind == "f"
@@ -225,7 +246,24 @@ def _from_frame(frame: pd.DataFrame, name: str, folder: Path) -> Table:
         for _, column in frame.items()
     ]
     columns = _named(name, [str(column).strip() for column in frame.columns], cells)
-    return Table(name, folder, columns, np.arange(len(frame)))
+    return Table(name, folder, columns, np.arange(len(frame)), vectors=vectors)
+
+
+def _stacked(column: Any, where: str) -> Array | None:
+    given = np.array([isinstance(cell, list | np.ndarray) for cell in column])
+    if column.ndim > 1 or not given.any():
+        return None
+    try:
+        values = np.stack([np.asarray(cell, np.float32) for cell in column[given]])
+    except (ValueError, TypeError):
+        raise InputError(
+            f"{where} holds lists that are not numbers, or not of one length."
+        ) from None
+    if values.ndim != 2 or not values.size or not np.isfinite(values).all():
+        raise InputError(f"{where} holds vectors that are empty, nested or have missing values.")
+    stacked = np.full((len(column), values.shape[1]), np.nan, np.float32)
+    stacked[given] = values
+    return stacked
 
 
 def _named(table: str, names: list[str], cells: list[Array]) -> dict[str, Array]:

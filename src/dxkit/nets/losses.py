@@ -22,3 +22,22 @@ def supcon(embeddings: Tensor, labels: Tensor, temperature: float = 0.07) -> Ten
     similarity.fill_diagonal_(torch.finfo(similarity.dtype).min)
     anchors = partners > 0
     return ((similarity.logsumexp(dim=1) - attraction) * anchors).sum() / anchors.sum().clamp(min=1)
+
+
+def supcon_of_findings(embeddings: Tensor, findings: Tensor, temperature: float) -> Tensor:
+    """`supcon` for findings that can coexist, of shape (samples, findings): 1, 0 or NaN.
+
+    Two samples attract each other by the Jaccard index of the findings that are known for both,
+    and fully if neither has any. With one class for each sample, this is `supcon`.
+    """
+    has, known = (findings == 1).float(), (~findings.isnan()).float()
+    both = has @ has.T
+    either = has @ known.T + known @ has.T - both
+    weights = torch.where(either > 0, both / either.clamp(min=1), (known @ known.T > 0).float())
+    weights.fill_diagonal_(0)
+    unit = normalize(embeddings, dim=1)
+    similarity = (unit / temperature) @ unit.T
+    similarity.fill_diagonal_(torch.finfo(similarity.dtype).min / 2)
+    totals = weights.sum(dim=1)
+    losses = -(weights * similarity.log_softmax(dim=1)).sum(dim=1) / totals.clamp(min=1e-9)
+    return losses.sum() / (totals > 0).sum().clamp(min=1)

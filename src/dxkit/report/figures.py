@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from dxkit.errors import count
 from dxkit.report.drawing import GREY, INK, Drawing, axes, legend, margin, short
 from dxkit.report.rendering import COLOURS
-from dxkit.report.wording import Results, interval
+from dxkit.report.wording import Results, interval, size
 
 MOST_CURVES = len(COLOURS)
 MOST_COLUMNS = 15
@@ -91,14 +92,14 @@ def confusion(results: Results, part: Results) -> Axes:
     ax = axes("Predicted", "True", left=0.2 + margin(names), bottom=0.4 + 0.6 * margin(names))
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     ax.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1.15, edgecolor="white", lw=1)
-    size = min(8.5, 110 / len(names))
+    points = min(8.5, 110 / len(names))
     for row, column in np.argwhere(counts if len(names) > 10 else counts + 1):
         colour = "white" if shares[row, column] > 0.6 else INK
         label = f"{counts[row, column]:,}"
-        ax.text(column + 0.5, row + 0.5, label, ha="center", va="center", color=colour, size=size)
+        ax.text(column + 0.5, row + 0.5, label, ha="center", va="center", color=colour, size=points)
     ticks = np.arange(len(names)) + 0.5
-    ax.set_xticks(ticks, names, rotation=35, ha="right", rotation_mode="anchor", size=size)
-    ax.set_yticks(ticks, names, size=size)
+    ax.set_xticks(ticks, names, rotation=35, ha="right", rotation_mode="anchor", size=points)
+    ax.set_yticks(ticks, names, size=points)
     ax.invert_yaxis()
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
@@ -107,12 +108,12 @@ def confusion(results: Results, part: Results) -> Axes:
 
 def comparison(results: Results, part: Results) -> Axes:
     names, areas = ([row[key] for row in part["comparison"]] for key in ("model", "auroc_macro"))
-    return _dots("AUROC, with 95% interval", names, areas, 1)
+    return dots("AUROC, with 95% interval", names, areas, 1)
 
 
-def _dots(x_label: str, names: list[str], estimates: list[Any], coloured: int) -> Axes:
+def dots(x_label: str, names: list[str], estimates: list[Any], coloured: int) -> Axes:
     """A row for each estimate and its interval, of which the first few stand out."""
-    names = [short(name, 26) for name in names]
+    names = [short(name, 34) for name in names]
     ax = axes(x_label, "", left=margin(names))
     value, low, high = _columns(estimates)
     y = np.arange(len(names))
@@ -135,8 +136,47 @@ DRAWERS: dict[str, Callable[[Results, Results], Axes]] = {
 
 def importance(ranked: Results) -> Axes:
     rows = dict(list(ranked["columns"].items())[:MOST_COLUMNS])
-    ax = _dots("Rise in log loss when shuffled", list(rows), list(rows.values()), len(rows))
+    ax = dots("Rise in log loss when shuffled", list(rows), list(rows.values()), len(rows))
     ax.axvline(0, color=GREY, lw=0.8, ls=":")
+    return ax
+
+
+def reliability(ways: Results) -> Axes:
+    """Of one input, before and after its calibrators."""
+    ax, entries = _unit_square("Confidence in the likeliest class", "Share right"), {}
+    for way, colour in zip(
+        (next(iter(ways)), next(reversed(ways))), (GREY, COLOURS[0]), strict=True
+    ):
+        (line,) = ax.plot(*np.transpose(ways[way]["reliability"]), "o-", color=colour, ms=3.5)
+        entries[line] = f"{way}, ECE {ways[way]['ece']:.3f}"
+    legend(ax, entries, "upper left")
+    return ax
+
+
+def flow(results: Results, sets: list[str]) -> Axes:
+    """From rows to scored patients."""
+    ax = axes("", "", left=0.05, bottom=0.05)
+    ax.set(xlim=(0, len(sets)), ylim=(0, 1))
+    ax.set_axis_off()
+    box = {"boxstyle": "round,pad=0.5", "facecolor": "#f3f7fa", "edgecolor": GREY}
+    for column, name in enumerate(sets):
+        cohort, x = results[name]["cohort"], column + 0.5
+        left = [f"{len(rows):,}: {reason}" for reason, rows in cohort["exclusions"].items()]
+        sizes = zip(results["classes"], cohort["cases"][1:], strict=True)
+        classes = [f"{short(key)}: {n:,}" for key, n in sizes]
+        use = f"Scored in {results['folds']} folds; then\nall trained the model"
+        steps = [
+            f"{short(cohort['table'], 26)}\n{count(cohort['rows'], 'row')}",
+            "\n".join(["Left out", *left]) if left else "None left out",
+            "\n".join([size(cohort), *classes[:5], *["…"] * (len(classes) > 5)]),
+            use if name == "cv" else "Scored once by\nthe final model",
+        ]
+        above: Any = None
+        for text, y in zip(steps, (0.92, 0.72, 0.42, 0.08), strict=True):
+            arrow: Any = above and {"arrowstyle": "<-", "color": GREY, "shrinkA": 0, "shrinkB": 5}
+            place = {"xy": (0.5, 0), "xycoords": above} if above else {"xy": (x, y)}
+            look: Any = {"ha": "center", "va": "center", "size": 7.5, "bbox": box, **place}
+            above = ax.annotate(text, xytext=(x, y), textcoords="data", arrowprops=arrow, **look)
     return ax
 
 
@@ -145,5 +185,8 @@ def drawings(results: Results, sets: list[str]) -> Iterator[Drawing]:
     for name in sets:
         for key, draw in DRAWERS.items():
             yield f"{key}_{name}", draw(results, results[name])
+    yield "flow_cv", flow(results, sets)
+    for number, ways in enumerate(results["calibrators"].values(), 1):
+        yield f"reliability_{number}", reliability(ways)
     if results["importance"]:
         yield "importance_cv", importance(results["importance"])

@@ -10,6 +10,8 @@ from markupsafe import Markup, escape
 
 from dxkit.errors import count, listing
 from dxkit.report import wording
+from dxkit.report.methods import methods
+from dxkit.report.summary import summary
 
 # Okabe and Ito's palette, which readers with colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c7a00")
@@ -30,7 +32,7 @@ def render(template: str, **values: Any) -> str:
         "sha256": _sha256,
     }
     return environment.get_template(template).render(
-        words=wording, count=count, colours=COLOURS, **values
+        summary=summary, methods=methods, words=wording, count=count, colours=COLOURS, **values
     )
 
 

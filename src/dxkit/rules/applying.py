@@ -1,7 +1,7 @@
 """Applying rules to a table's own values, before any imputation."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -10,6 +10,7 @@ import numpy as np
 from dxkit.arrays import Array
 from dxkit.cohort.cases import Cases
 from dxkit.cohort.categories import encode, spelling
+from dxkit.cohort.schema import Schema
 from dxkit.errors import InputError, Problems, suggestion
 from dxkit.io.table import plain
 from dxkit.recipe import Recipe
@@ -17,6 +18,7 @@ from dxkit.rules.built_in import CONSTANTS, QUANTITIES, RULES
 from dxkit.rules.language import UNKNOWN, Condition, Range
 
 MAPPING = re.compile(r"\s*(?P<name>[^=]+?)\s*=\s*(?P<column>.+?)\s*(\[(?P<unit>[^\]]*)\])?\s*")
+CONSTANT = re.compile(r"\d+(\.\d+)?")
 STRICTLY = 1e-9
 """How far inside its limit a value reported as `<x` or `>x` is taken to begin."""
 LEAST_FOR_UNITS = 20
@@ -69,22 +71,39 @@ def _targets(target: str, classes: Sequence[str], rule: str) -> list[int]:
     return [n for n in range(len(classes)) if (n in chosen) != negated]
 
 
+def _mapping(recipe: Recipe, is_column: Callable[[str], object]) -> dict[str, tuple[str, str]]:
+    """The column, or the constant, and the unit behind the names that rules use."""
+    mapped = {name: (value, "") for name, value in CONSTANTS.items()}
+    for text in recipe.rule_column:
+        if not (match := MAPPING.fullmatch(text)):
+            raise InputError(f'--rule-column "{text}" must read NAME=COLUMN [UNIT].')
+        whole = text.partition("=")[2].strip()  # brackets may be part of the column's name
+        column = whole if is_column(whole) else match["column"]
+        mapped[plain(match["name"])] = (column, match["unit"] or "")
+    return mapped
+
+
+def rule_columns(recipe: Recipe, schema: Schema) -> list[str]:
+    """The columns that a model's rules read beside its own."""
+    own = {plain(name) for name in schema.columns}
+    mapped = _mapping(recipe, lambda name: plain(name) in own)
+    names = (
+        n for text in recipe.rule for n in parse_rule(text, schema.classes, "").condition.names
+    )
+    columns = dict.fromkeys(mapped.get(plain(name), (name,))[0] for name in names)
+    return [name for name in columns if plain(name) not in own and not CONSTANT.fullmatch(name)]
+
+
 class TableValues:
     """A table's columns under the names and units that rules use."""
 
     def __init__(self, cases: Cases, recipe: Recipe, lenient: bool) -> None:
         self.cases, self.lenient = cases, lenient
-        self.mapped = {name: (value, "") for name, value in CONSTANTS.items()}
-        for text in recipe.rule_column:
-            if not (match := MAPPING.fullmatch(text)):
-                raise InputError(f'--rule-column "{text}" must read NAME=COLUMN [UNIT].')
-            whole = text.partition("=")[2].strip()  # brackets may be part of the column's name
-            column = whole if cases.table.find(whole) else match["column"]
-            self.mapped[plain(match["name"])] = (column, match["unit"] or "")
+        self.mapped = _mapping(recipe, cases.table.find)
 
     def numbers(self, name: str) -> Range:
         source, unit = self.mapped.get(plain(name), (name, ""))
-        if self.cases.table.find(source) is None and re.fullmatch(r"\d+(\.\d+)?", source):
+        if self.cases.table.find(source) is None and CONSTANT.fullmatch(source):
             values, limits = np.full(len(self.cases), float(source)), np.zeros(len(self.cases))
         elif (column := self._column(name)) is None:
             values = limits = np.full(len(self.cases), np.nan)

@@ -16,12 +16,36 @@ def share(part: Array, whole: Array, weights: Array) -> Array:
     return (part & whole) @ weights / (whole @ weights)
 
 
+def two_by_two(truth: Array, called: Array) -> dict[str, tuple[Array, Array]]:
+    """The part and the whole of each rate, for `share`."""
+    return {
+        "sensitivity": (called, truth),
+        "specificity": (~called, ~truth),
+        "ppv": (truth, called),
+        "npv": (~truth, ~called),
+    }
+
+
 def auroc(truth: Array, scores: Array, weights: Array) -> Array:
     """The chance that a positive case outranks a negative one; a tie counts as half."""
     above, at_or_above, negatives = outranking(scores[truth], scores[~truth], weights[~truth])
     positives = weights[truth]
     beaten = (positives * (above + at_or_above)).sum(axis=0) / 2
     return 1 - beaten / (positives.sum(axis=0) * negatives)
+
+
+def mean_auroc(labels: Array, scores: Array, weights: Array) -> Array:
+    """The mean AUROC of the classes that are there, each against the rest."""
+    classes = np.unique(labels)
+    classes = classes[1:] if scores.shape[1] == len(classes) == 2 else classes
+    return np.mean([auroc(labels == n, scores[:, n], weights) for n in classes], axis=0)
+
+
+def correlation(x: Array, y: Array, weights: Array) -> Array:
+    """Pearson's."""
+    a, b = mean(x, weights), mean(y, weights)
+    spreads = (mean(x * x, weights) - a * a) * (mean(y * y, weights) - b * b)
+    return (mean(x * y, weights) - a * b) / np.sqrt(spreads)
 
 
 def auprc(truth: Array, scores: Array, weights: Array) -> Array:

@@ -14,6 +14,7 @@ import msgspec
 import numpy as np
 
 from dxkit.arrays import Array, log_softmax, prevalence
+from dxkit.calibration.maps import Adaptive
 
 LEAST_SLOPE = 0.02
 """Scores that are useless or even backwards are flattened, but keep their order."""
@@ -32,11 +33,13 @@ class Blend(msgspec.Struct, frozen=True):
     weights: Array
     """Shape (sources, classes), or (sources, 1) for two classes."""
     offset: Array
+    then: Adaptive | None = None
 
     def __call__(self, sources: Array) -> Array:
         """Log probabilities (cases, classes), from those of shape (sources, cases, classes)."""
         evidence = (self.weights[:, None] * (sources - self.log_prevalence)).sum(axis=0)
-        return log_softmax(self.log_prevalence + evidence + self.offset)
+        logs = log_softmax(self.log_prevalence + evidence + self.offset)
+        return self.then(logs) if self.then else logs
 
 
 def fit_blend(sources: Array, labels: Array, evenness: float = EVENNESS) -> Blend:

@@ -1,0 +1,1 @@
+"""Looking for the wrong reasons for which a model can score well."""

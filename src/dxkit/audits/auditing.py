@@ -1,0 +1,54 @@
+"""All the audits, which `check` and `fit` share."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dxkit.audits.giveaways import giveaways
+from dxkit.audits.shift import shift, shift_cautions
+from dxkit.audits.shortcuts import shortcut_cautions, shortcuts
+from dxkit.errors import count
+from dxkit.evaluation.cautions import Caution, of_cohort
+from dxkit.prepared import Prepared
+from dxkit.recipe import Recipe
+from dxkit.splits import assign_folds
+
+EVENTS_PER_COLUMN = 5
+
+
+@dataclass
+class Audit:
+    cautions: list[Caution]
+    shortcuts: list[dict[str, Any]] = field(default_factory=list)
+    shift: dict[str, Any] | None = None
+
+
+def audit(training: Prepared, testing: Prepared | None, recipe: Recipe) -> Audit:
+    result = Audit(list(of_cohort(training)))
+    if not recipe.audit:
+        return result
+    # Not the user's folds: if those are the sites, a site could predict nothing.
+    folds = assign_folds(training.cohort.labels, training.groups, recipe.folds, recipe.seed)
+    result.shortcuts = shortcuts([training, testing] if testing else [training], folds)
+    result.cautions += [*giveaways(training, folds), *shortcut_cautions(result.shortcuts)]
+    result.cautions += _few_events(training)
+    if testing is not None:
+        result.shift = shift(training, testing)
+        result.cautions += shift_cautions(result.shift)
+    return result
+
+
+def _few_events(data: Prepared) -> Iterator[Caution]:
+    cohort = data.cohort
+    sizes = [len(np.unique(data.groups[cohort.labels == n])) for n in np.unique(cohort.labels)]
+    events = sum(sizes) - max(sizes)
+    weights = sum(max(1, len(one.levels) - 1) for one in cohort.schema.features) * (len(sizes) - 1)
+    if events < EVENTS_PER_COLUMN * weights:
+        yield Caution(
+            code="few-events",
+            text=f"Outside the commonest class there are {count(events, 'patient')}, for "
+            f"{count(weights, 'weight')} of a logistic model. The scores allow for that, but which "
+            "columns matter could change with a few more patients.",
+        )

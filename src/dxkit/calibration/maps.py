@@ -1,0 +1,72 @@
+"""Fitted calibrators as plain arrays, which need only NumPy to apply."""
+
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from dxkit.arrays import Array, log_softmax, softmax
+
+TINY = 1e-12
+FLOOR = 0.005
+"""Added to each blended probability: a bin without an event must not promise that none occurs."""
+
+
+class Curve(msgspec.Struct, frozen=True):
+    """A function from one class's probability to a better one."""
+
+    form: Literal["beta", "line", "steps"]
+    x: Array
+    """The corners of a line, or the inner edges of steps."""
+    y: Array
+    """Their heights; for beta, the weights of log p, of −log(1 − p) and of 1."""
+
+    def __call__(self, p: Array) -> Array:
+        if self.form == "line":
+            return np.interp(p, self.x, self.y)
+        if self.form == "steps":
+            return self.y[self.x.searchsorted(p, "right")]
+        return (1 + np.tanh((beta_terms(p) @ self.y[:2] + self.y[2]) / 2)) / 2
+
+
+def beta_terms(p: Array) -> Array:
+    p = p.clip(TINY, 1 - TINY)
+    return np.column_stack([np.log(p), -np.log1p(-p)])
+
+
+class Map(msgspec.Struct, frozen=True):
+    """A curve for each class, or for the second of two; without any, a temperature."""
+
+    curves: list[Curve]
+    temperature: float = 1.0
+
+    def __call__(self, probabilities: Array) -> Array:
+        if not self.curves:
+            return softmax(np.log(probabilities.clip(TINY)) / self.temperature)
+        if len(self.curves) == 1:
+            second = self.curves[0](probabilities[:, 1])
+            return np.column_stack([1 - second, second])
+        each = [curve(p) for curve, p in zip(self.curves, probabilities.T, strict=True)]
+        shares = np.column_stack(each) + TINY
+        return shares / shares.sum(axis=1, keepdims=True)
+
+
+def floored(probabilities: Array) -> Array:
+    """Log probabilities, none of which is that of 0 or 1."""
+    return log_softmax(np.log(probabilities + FLOOR))
+
+
+class Adaptive(msgspec.Struct, frozen=True):
+    """A weighted mean of calibrators. If every weight is 0, the scores stay as they are."""
+
+    maps: dict[str, Map]
+    weights: dict[str, float]
+
+    def __call__(self, logs: Array) -> Array:
+        """From log probabilities to log probabilities. A row of NaN stays one."""
+        present, result = ~np.isnan(logs[:, 0]), logs.copy()
+        if any(self.weights.values()):
+            raw = np.exp(logs[present])
+            mixed = sum(w * self.maps[name](raw) for name, w in self.weights.items() if w)
+            result[present] = floored(np.asarray(mixed))
+        return result

@@ -1,0 +1,1 @@
+"""Performance against the number of labels."""

@@ -1,0 +1,209 @@
+"""`curve`: the same draws of labelled cases, for every encoder and strategy."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from msgspec.structs import replace
+
+from dxkit import metrics
+from dxkit.arrays import Array
+from dxkit.curves.reading import encoder_maps, savings, series
+from dxkit.encoders.weights import resolve
+from dxkit.errors import InputError, Problems
+from dxkit.fine_tuning import tuners
+from dxkit.heads.catalogue import choose_heads
+from dxkit.inputs import InputReader, Matrix
+from dxkit.io.table import TableSource
+from dxkit.learner import TUNED, Learner
+from dxkit.machine import Machine
+from dxkit.prepared import Prepared, each_finding, prepare, read_tables
+from dxkit.recipe import Recipe, make_recipe
+from dxkit.results import what_ran
+from dxkit.splits import Split, drawing_order, hold_out, inner_splits
+from dxkit.study import Study, require_free
+
+DEFAULT, PROBE = "default", "probe"
+SIZES = (8, 16, 32, 64, 128, 256)
+REPEATS = 10
+
+
+def curve(
+    table: TableSource,
+    *,
+    sizes: Sequence[int] | str = (),
+    out: str | Path | None = None,
+    test: TableSource | None = None,
+    labs: TableSource | None = None,
+    recipe: str | Path | Recipe | None = None,
+    encoder: str | Path | Sequence[str | Path] | None = None,
+    repeats: int = REPEATS,
+    overwrite: bool = False,
+    jobs: int | None = None,
+    device: str = "auto",
+    cluster: str | None = None,
+    **settings: Any,
+) -> Study:
+    """AUROC against the number of labelled cases, on patients that no draw holds.
+
+    Those are the external cohort or, without one, a fixed third of the table. Whatever a
+    strategy tunes, calibrates or stops on comes out of its draw.
+
+    Parameters
+    ----------
+    sizes
+        Numbers of labelled cases. Each draw is part of the next larger one.
+    encoder
+        One or several. A single file from `dxkit.pretrain` is set against its starting weights.
+    **settings
+        As in `dxkit.fit`, but each of `heads` is a strategy by itself: `default` (the blend),
+        `probe` (logistic regression on the last layer), `fine-tuned`, or any head.
+
+    Returns
+    -------
+    Study
+        Its `predictions` are the rows of `curve.csv`.
+    """
+    chosen = make_recipe(recipe, settings | {"repeats": repeats})
+    machine, rows, maps = Machine(jobs, device, cluster), [], {}
+    if out is not None:
+        require_free(Path(out), overwrite)
+    strategies = list(chosen.heads) or [TUNED if chosen.tune else DEFAULT]
+    choose_heads([name for name in strategies if name not in (DEFAULT, PROBE, TUNED)])
+    tables = read_tables(chosen, table, test, labs)
+    if len(each_finding(tables[0], chosen)) > 1:
+        raise InputError("curve takes one label at a time.")
+
+    loaded, problems = {}, Problems()
+    for title, name in _encoders(encoder, chosen).items():
+        for pooling in {"last" if one == PROBE else chosen.pooling for one in strategies}:
+            reader = InputReader(replace(chosen, encoder=name, pooling=pooling), machine)
+            loaded[title, pooling] = reader, *prepare(*tables, reader, problems)
+            problems.raise_any()
+    _, training, testing = next(iter(loaded.values()))
+    labels, cases = training.cohort.labels, np.arange(len(training.cohort.labels))
+    split = (
+        Split(cases, cases[:0])
+        if testing
+        else hold_out(labels, training.groups, cases, chosen.seed, 3)
+    )
+    numbers = _sizes(sizes, len(split.train), len(training.cohort.schema.classes))
+    orders = [
+        split.train[drawing_order(labels[split.train], [chosen.seed, n])]
+        for n in range(chosen.repeats)
+    ]
+    draws = [(size, n, np.sort(order[:size])) for size in numbers for n, order in enumerate(orders)]
+
+    for (title, pooling), (reader, training, testing) in loaded.items():
+        judged = testing or training
+        held = np.arange(len(judged.cohort.labels)) if testing else split.test
+        if pooling == chosen.pooling or title not in maps:
+            maps[title] = (judged, held)
+        for strategy in strategies:
+            if pooling == ("last" if strategy == PROBE else chosen.pooling):
+                areas = _run(strategy, reader, training, judged, held, [d for *_, d in draws])
+                name = "test" if testing else "cv"
+                rows += [
+                    (title, strategy, *d[:2], name, a) for d, a in zip(draws, areas, strict=True)
+                ]
+    frame = pd.DataFrame(rows, columns=["encoder", "head", "size", "repeat", "set", "auroc"])
+    cohort, lines = training.cohort, series(frame)
+    results = what_ran(chosen) | {
+        "kind": "curve",
+        "label": cohort.columns.label,
+        "classes": list(cohort.schema.classes),
+        "table": cohort.cases.table.name,
+        "pool": len(split.train),
+        "scored": {"cases": len(held), "external": testing is not None},
+        "series": lines,
+        "savings": savings(lines),
+        "encoder_maps": encoder_maps(maps, chosen.seed, machine.local),
+    }
+    study = Study(results, frame, None)
+    if out is not None:
+        study.save(out, overwrite=overwrite)
+    return study
+
+
+def _encoders(given: str | Path | Sequence[str | Path] | None, recipe: Recipe) -> dict[str, str]:
+    if given is None or isinstance(given, str | Path):
+        one = str(given or recipe.encoder)
+        given = [one] if Path(one).exists() else [name.strip() for name in one.split(",")]
+    names = list(dict.fromkeys(map(str, given)))
+    titles = [Path(name).name if Path(name).exists() else name for name in names]
+    if len(set(titles)) < len(titles):
+        titles = [f"{title} ({n})" for n, title in enumerate(titles, 1)]
+    found = dict(zip(titles, names, strict=True))
+    if len(names) == 1 and Path(names[0]).is_file():
+        start = resolve(names[0], 0, recipe.pooling)
+        return {start.name: start.name} | found
+    return found
+
+
+def _sizes(given: Sequence[int] | str, pool: int, n_classes: int) -> list[int]:
+    least = 2 * n_classes
+    try:
+        sizes = sorted({int(n) for n in (given.split(",") if isinstance(given, str) else given)})
+    except ValueError:
+        raise InputError(f"--sizes must be whole numbers, such as 8,45,256, not {given}.") from None
+    sizes = sizes or [size for size in SIZES if least <= size <= pool] or [pool]
+    if not least <= sizes[0] <= sizes[-1] <= pool:
+        raise InputError(
+            f"--sizes must lie between {least}, which is two for each class, and {pool:,}, the "
+            "cases that are left to draw from."
+        )
+    return sizes
+
+
+def _run(
+    strategy: str,
+    reader: InputReader,
+    training: Prepared,
+    judged: Prepared,
+    held: Array,
+    draws: list[Array],
+) -> list[float]:
+    """The AUROC after learning from each draw. The held-out cases follow the training ones."""
+    recipe = reader.recipe = replace(reader.recipe, tune=strategy == TUNED)
+    names = {DEFAULT: [], TUNED: [], PROBE: ["linear"]}.get(strategy, [strategy])
+    cohort, truth = training.cohort, judged.cohort.labels[held]
+    if len(np.unique(truth)) < 2:
+        raise InputError("The held-out patients are all of one class, so there is no AUROC.")
+    scored = {name: matrix.take(held) for name, matrix in judged.matrices.items()}
+    whole = Learner(
+        cohort.schema,
+        training.matrices,
+        cohort.labels,
+        training.groups,
+        choose_heads(names),
+        recipe,
+        training.amounts,
+    )
+    if not recipe.tune:
+        return reader.machine.map(partial(_learn, whole, scored, truth), draws, strategy, "draws")
+    areas = []
+    for cases in draws:
+        with tuners(cohort.cases.take(cases).files, reader, 1) as tuning:
+            learner = whole.take(cases)
+            learner.tuners, own = tuning, np.arange(len(cases))
+            inner = hold_out(learner.labels, learner.groups, own, recipe.seed)
+            final = learner.train([Split(inner.train, own[:0], (inner,))], reader.machine).final
+        tuned = {k: replace(reader.encodings[k], encoder=v) for k, v in final.encoders.items()}
+        seen = InputReader(recipe, reader.machine, tuned).read(
+            judged.cohort.cases.take(held), Problems()
+        )
+        areas.append(_area(truth, final.pipeline(seen)))
+    return areas
+
+
+def _learn(whole: Learner, scored: dict[str, Matrix], truth: Array, cases: Array) -> float:
+    learner, own = whole.take(cases), np.arange(len(cases))
+    inner = inner_splits(learner.labels, learner.groups, own, learner.recipe.seed)
+    return _area(truth, learner.train([Split(own, own[:0], inner)], Machine(1)).pipeline(scored))
+
+
+def _area(truth: Array, probabilities: Array) -> float:
+    return float(metrics.mean_auroc(truth, probabilities, np.ones((len(truth), 1)))[0])

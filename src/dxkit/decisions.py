@@ -1,0 +1,51 @@
+"""From probabilities to what a clinician acts on: a set of diagnoses, and a threshold."""
+
+import msgspec
+import numpy as np
+
+from dxkit.arrays import Array
+from dxkit.recipe import Recipe
+
+
+class Decisions(msgspec.Struct, frozen=True):
+    """Both are conditional on the true class, so they hold at any prevalence."""
+
+    least: Array
+    """The probability from which each class is in the set."""
+    positive: int | None = None
+    threshold: float | None = None
+
+    def sets(self, probabilities: Array) -> Array:
+        """Which classes cannot be ruled out. The likeliest is there even if all could be."""
+        kept = probabilities >= self.least
+        likeliest = probabilities == probabilities.max(axis=1, keepdims=True)
+        return kept | (likeliest & ~kept.any(axis=1, keepdims=True))
+
+    def calls(self, probabilities: Array) -> Array:
+        """Whether each case reaches the threshold; all False without one."""
+        if self.threshold is None:
+            return np.zeros(len(probabilities), bool)
+        return probabilities[:, self.positive] >= self.threshold
+
+
+def fit_decisions(
+    probabilities: Array, labels: Array, positive: int | None, recipe: Recipe
+) -> Decisions:
+    """Conformal quantiles of held-out predictions, for each class apart (Vovk 2012).
+
+    A class with too few cases for the quantile is in every set.
+    """
+    classes = range(probabilities.shape[1])
+    least = np.array([_cut(probabilities[labels == n, n], recipe.coverage) for n in classes])
+    if positive is None or not (recipe.sensitivity or recipe.specificity):
+        return Decisions(least)
+    risks, truth = probabilities[:, positive], labels == positive
+    if recipe.sensitivity:
+        return Decisions(least, positive, _cut(risks[truth], recipe.sensitivity))
+    return Decisions(least, positive, 1 + 1e-12 - _cut(1 - risks[~truth], recipe.specificity))
+
+
+def _cut(scores: Array, share: float) -> float:
+    """The highest value that a new score of the same kind reaches with at least this chance."""
+    rank = int((len(scores) + 1) * (1 - share) + 1e-9)
+    return float(np.sort(scores)[rank - 1]) if rank else 0.0

@@ -1,0 +1,133 @@
+"""The pictures of a report: right and wrong calls with their saliency, and a check of the masks."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from dxkit.arrays import Array
+from dxkit.combining import DELIVERED
+from dxkit.inputs import InputReader
+from dxkit.items.encoding import Encoding
+from dxkit.learner import Fold, Trained
+from dxkit.machine import Machine
+from dxkit.prepared import Prepared
+from dxkit.report import overlays
+from dxkit.saliency.explainer import Explained, Explainer
+
+OUTCOMES = {
+    "true positive": (True, True),
+    "false positive": (False, True),
+    "false negative": (True, False),
+    "true negative": (False, False),
+}
+FOR_SHARE = {"pictures": 24, "volumes": 0}
+MONTAGE = 8
+
+
+def examples(data: Prepared, trained: Trained, reader: InputReader) -> dict[str, Any]:
+    """For each column of pictures. Each case is explained by the model that had not seen it."""
+    if reader.recipe.saliency == "none":
+        return {}
+    return {name: _of(name, data, trained, reader) for name in data.cohort.schema.pictures}
+
+
+def _of(name: str, data: Prepared, trained: Trained, reader: InputReader) -> dict[str, Any]:
+    cohort, machine, encoding = data.cohort, reader.machine.local, reader.encodings[name]
+    files, probabilities = cohort.cases.files[name], trained.out_of_fold[DELIVERED]
+    label = cohort.schema.positive_number
+    label = int(np.bincount(cohort.labels).argmax()) if label is None else label
+    # A fine-tuned network takes seconds to load, so those examples all come from one fold.
+    folds = trained.folds[:1] if trained.final.encoders else trained.folds
+    fold_of = {int(case): n for n, fold in enumerate(folds) for case in fold.split.test}
+    usable = data.matrices[name].present & np.isin(np.arange(len(files)), list(fold_of))
+    methods: set[str] = {"quick", reader.recipe.saliency}
+    explainers = {
+        (n, method): Explainer(fold.pipeline, name, _seen_by(fold, name, encoding), machine, method)
+        for n, fold in enumerate(folds)
+        for method in methods
+    }
+
+    def explain(case: int, method: str) -> list[Explained]:
+        own = {key: matrix.take([case]) for key, matrix in folds[fold_of[case]].matrices.items()}
+        return explainers[fold_of[case], method](files[case], own, label, 1)[0]
+
+    chosen = dict(_typical(cohort.labels == label, probabilities, label, usable))
+    found = machine.overlap(lambda case: explain(case, reader.recipe.saliency), chosen.values())
+    shown = [
+        {
+            "outcome": outcome,
+            "row": int(cohort.cases.lines[case]),
+            "probability": float(probabilities[case, label]),
+            "item": one.item.title,
+            "method": one.method,
+            "image": overlays.as_url(
+                overlays.with_saliency(one.item.backdrop, one.heat, one.item.box)
+            ),
+        }
+        for (outcome, case), own in zip(chosen.items(), found, strict=True)
+        for one in own
+    ]
+    masked = [n for n, case in enumerate(data.matrices[name].sights) if case and case[0].inside]
+    result: dict[str, Any] = {
+        "class": cohort.schema.classes[label],
+        "cases": shown,
+        "inside": None,
+        "masks": [],
+    }
+    if masked:
+        result["masks"] = _montage(data, name, encoding, machine, masked)
+        kind = "volumes" if encoding.preparation.volumes else "pictures"
+        cases = [n for n in masked if usable[n] and cohort.labels[n] == label][: FOR_SHARE[kind]]
+        quick = machine.overlap(lambda case: explain(case, "quick"), cases)
+        if shares := [share for own in quick for one in own if (share := _inside(one))]:
+            evidence, area = np.mean(shares, axis=0).tolist()
+            result["inside"] = {"cases": len(shares), "evidence": evidence, "area": area}
+    return result
+
+
+def _seen_by(fold: Fold, name: str, encoding: Encoding) -> Encoding:
+    return replace(encoding, encoder=fold.encoders.get(name, encoding.encoder))
+
+
+def _typical(
+    truth: Array, probabilities: Array, label: int, usable: Array
+) -> Iterator[tuple[str, int]]:
+    """The middle case of each outcome, not the most flattering."""
+    called = probabilities.argmax(axis=1) == label
+    for outcome, (has, said) in OUTCOMES.items():
+        if len(cases := np.flatnonzero(usable & (truth == has) & (called == said))):
+            yield outcome, int(cases[np.argsort(probabilities[cases, label])[len(cases) // 2]])
+
+
+def _inside(one: Explained) -> tuple[float, float] | None:
+    """The shares of the evidence for the class, and of the area that was seen, under the mask."""
+    if (mask := one.item.mask) is None:
+        return None
+    evidence, seen = (
+        overlays.placed(heat, one.item.box, (mask.shape[1], mask.shape[0]))
+        for heat in (one.heat.clip(0), np.ones((1, 1)))
+    )
+    if not evidence.any():
+        return None
+    return float(evidence[mask > 0].sum() / evidence.sum()), float(
+        seen[mask > 0].sum() / seen.sum()
+    )
+
+
+def _montage(
+    data: Prepared, name: str, encoding: Encoding, machine: Machine, masked: list[int]
+) -> list[Mapping[str, str]]:
+    """Some doubtful masks, then some from all over the table."""
+    sights, cases = data.matrices[name].sights, data.cohort.cases
+    doubtful = [n for n in masked if sights[n][0].flags][: MONTAGE // 2]
+    spread = masked[:: max(1, len(masked) // MONTAGE)]
+
+    def draw(case: int) -> dict[str, str]:
+        source = cases.files[name][case][0]
+        prepared = encoding.prepare(source, source.load(), machine)
+        image = overlays.as_url(overlays.with_mask(prepared.overview, prepared.mask))
+        return {"image": image, "caption": ", ".join([f"Row {cases.lines[case]}", *prepared.flags])}
+
+    return list(machine.overlap(draw, list(dict.fromkeys(doubtful + spread))[:MONTAGE], 2))

@@ -1,0 +1,61 @@
+"""Findings that can coexist: a study of each on the same folds, and one model file for all."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from msgspec.structs import replace
+
+from dxkit.cohort.groups import link
+from dxkit.errors import InputError, listing
+from dxkit.machine import Machine
+from dxkit.model import Model
+from dxkit.predictions import joined_findings
+from dxkit.prepared import Prepared
+from dxkit.recipe import Recipe
+from dxkit.splits import assign_folds
+from dxkit.study import Study, overview
+
+
+def share_folds(sets: Sequence[Prepared], recipe: Recipe) -> None:
+    """Give each row one fold, whichever of its labels are missing."""
+    for cohort in (data.cohort for data in sets):
+        if len(cohort.schema.classes) != 2:
+            raise InputError(
+                f"A finding is there or not, and `{cohort.columns.label}` holds "
+                f"{listing(cohort.schema.classes)}. Empty the cells of uncertain ones."
+            )
+    if recipe.fold:
+        return
+    size = len(sets[0].cohort.cases.table)
+    marks: list[list[object]] = [[] for _ in range(size)]
+    rarest = np.zeros(size, int)
+    ranked = sorted(sets, key=lambda d: -(d.cohort.labels == d.cohort.schema.positive_number).sum())
+    for rank, data in enumerate(ranked, 1):
+        cohort = data.cohort
+        rarest[cohort.cases.rows[cohort.labels == cohort.schema.positive_number]] = rank
+        for row, group, patient in zip(cohort.cases.rows, data.groups, cohort.ids, strict=True):
+            marks[row] += [(rank, group), patient]
+    folds = assign_folds(rarest, link(np.arange(size), [marks]), recipe.folds, recipe.seed)
+    for data in sets:
+        data.cohort.folds = folds[data.cohort.cases.rows]
+
+
+def join_findings(studies: dict[str, Study], machine: Machine) -> Study:
+    first, *others = (study.model.stored for study in studies.values())
+    results = overview("findings", studies)
+    keys = ["set", "row"]
+    frames = {name: study.predictions.set_index(keys) for name, study in studies.items()}
+    every = pd.concat(frames.values()).groupby(keys)[["patient", "fold"]].first()
+    positives = {name: study.results["positive"] for name, study in studies.items()}
+    for column in ("label", "predicted"):
+        present = {
+            n: (f[column] == positives[n]).reindex(every.index, fill_value=False)
+            for n, f in frames.items()
+        }
+        every[column] = joined_findings(present)
+    for name, frame in frames.items():
+        every[f"p_{name}"] = frame[f"p_{positives[name]}"]
+    every = every.reset_index()
+    rows = every[["row", "patient", "set", *every.columns[3:]]]
+    return Study(results, rows, Model(replace(first, others=others), machine), studies)

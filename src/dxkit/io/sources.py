@@ -1,0 +1,79 @@
+"""The files of one picture or one scan, with those of its mask."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from dxkit.errors import UnreadablePictureError
+
+NIFTI_SUFFIXES = (".nii", ".nii.gz")
+VECTOR_SUFFIXES = (".npy", ".npz")
+MAX_BYTES = 2 << 30
+
+
+@dataclass(frozen=True)
+class Source:
+    """One file or, for a series of DICOM slices, many."""
+
+    files: tuple[Path, ...]
+    mask: tuple[Path, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.files[0].name if len(self.files) == 1 else self.files[0].parent.name
+
+    @property
+    def is_volume(self) -> bool:
+        if len(self.files) > 1 or self.name.lower().endswith(NIFTI_SUFFIXES):
+            return True
+        if not is_dicom(self.files[0]):
+            return False
+        from dxkit.io.series import has_frames
+
+        return has_frames(self.files[0])
+
+    def load(self) -> "Loaded":
+        return Loaded(_contents(self.files), _contents(self.mask))
+
+
+@dataclass
+class Loaded:
+    """The bytes of a source's files."""
+
+    files: list[bytes]
+    mask: list[bytes]
+
+    @cached_property
+    def digest(self) -> str:
+        """The SHA-256 of the picture, whatever its files are called."""
+        return _digest(self.files)
+
+    @property
+    def mask_digest(self) -> str:
+        return _digest(self.mask)
+
+
+def is_dicom(file: Path | bytes) -> bool:
+    if isinstance(file, Path):
+        try:
+            with file.open("rb") as stream:
+                file = stream.read(132)
+        except OSError:
+            return False  # loading it will name the fault
+    return file[128:132] == b"DICM"
+
+
+def _contents(paths: Sequence[Path]) -> list[bytes]:
+    try:
+        if sum(path.stat().st_size for path in paths) > MAX_BYTES:
+            raise UnreadablePictureError("is larger than 2 GiB, the limit for a picture or a scan")
+        return [path.read_bytes() for path in paths]
+    except OSError as error:
+        raise UnreadablePictureError(f"cannot be opened ({error.strerror})") from None
+
+
+def _digest(contents: list[bytes]) -> str:
+    each = sorted(hashlib.sha256(content).hexdigest() for content in contents)
+    return each[0] if len(each) == 1 else hashlib.sha256("".join(each).encode()).hexdigest()

@@ -1,0 +1,89 @@
+"""What every way of preparing a source takes and gives."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import msgspec
+import numpy as np
+from PIL import Image
+
+from dxkit.arrays import Array
+from dxkit.errors import UnreadablePictureError
+from dxkit.io.picture import ALL, Box
+from dxkit.io.planes import as_structures, fit_mask, read_mask
+from dxkit.io.sources import Loaded
+
+SHAPE_TOLERANCE = 0.05
+
+
+@dataclass
+class Item:
+    """One input of the encoder, and where it came from, to draw an explanation on."""
+
+    pixels: Array
+    """Shape (size, size, 3), from 0 to 255."""
+    backdrop: Image.Image
+    box: Box = ALL
+    mask: Array | None = None
+    """On the backdrop."""
+    title: str = ""
+
+
+@dataclass
+class Items:
+    """A prepared source."""
+
+    items: Iterable[Item]
+    """Made one by one, and only once."""
+    overview: Image.Image
+    """The whole source, for the audits and for checking its mask."""
+    mask: Array | None
+    facts: dict[str, float | str]
+    """How it was made, as opposed to what it shows."""
+    flags: list[str] = field(default_factory=list)
+    """Each completes "the picture ..."."""
+    measures: list[float] = field(default_factory=list)
+
+
+@dataclass
+class Setting:
+    """What a preparation needs beside the source."""
+
+    size: int
+    white: float = 0
+    segment: Callable[[Image.Image], tuple[Array, list[str]]] | None = None
+
+    def mask_of(
+        self, source: Loaded, picture: Image.Image, levels: tuple[int, ...] = ()
+    ) -> tuple[Array | None, list[str]]:
+        """The structures of a picture, from its mask file or the segmenter, and any doubts."""
+        if not source.mask:
+            return self.segment(picture) if self.segment else (None, [])
+        codes = read_mask(source.mask[0])
+        shapes = codes.shape[1] / codes.shape[0], picture.width / picture.height
+        # A square mask is what most segmenters give, whatever the picture's shape.
+        if shapes[0] != 1 and abs(np.log(shapes[0] / shapes[1])) > SHAPE_TOLERANCE:
+            raise UnreadablePictureError("has a mask of another shape, so of another picture")
+        return fit_mask(as_structures(codes, levels), picture.size), []
+
+
+class Preparation(msgspec.Struct, frozen=True):
+    """A model file stores one for each column of pictures, so its behaviour may never change."""
+
+    measures: ClassVar[tuple[str, ...]] = ()
+    """The names of the numbers that it gives beside the items."""
+    volumes: ClassVar[bool] = False
+    exposure_varies: ClassVar[bool] = False
+    """Whether brightness is an accident of the machine, which training may change."""
+
+    def __call__(self, source: Loaded, setting: Setting) -> Items:
+        raise NotImplementedError
+
+    def join(self, vectors: Array) -> Array:
+        """A source's rows, from those of its items. A case is the mean of its sources' rows."""
+        return vectors
+
+    def share_out(self, weights: Array, vectors: Array) -> Array:
+        """The gradient for each item's vector, from that for the mean of `join`'s rows."""
+        return np.broadcast_to(weights / len(vectors), vectors.shape)

@@ -1,0 +1,80 @@
+"""Prepared pixels, kept on disk while a network trains, so that each file is decoded once."""
+
+import tempfile
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from dxkit.arrays import Array
+from dxkit.encoders import cache
+from dxkit.errors import noting_faults
+from dxkit.io.sources import Source
+from dxkit.items.encoding import Encoding
+from dxkit.machine import Machine
+from dxkit.progress import track
+
+
+class Spool:
+    """Arrays of 8 bits in a file that has no name, so that not even a kill leaves it behind."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile(dir=cache.folder())  # noqa: SIM115
+        self._places: list[tuple[int, tuple[int, ...]]] = []
+        self._lock = threading.Lock()
+
+    def add(self, pixels: Array) -> int:
+        grey = pixels.strides[2] == 0
+        stored = (pixels[..., :1] if grey else pixels).round().astype(np.uint8)
+        with self._lock:
+            self._places.append((self._file.seek(0, 2), stored.shape))
+            self._file.write(stored.tobytes())
+            return len(self._places) - 1
+
+    def __getitem__(self, number: int) -> Array:
+        start, shape = self._places[number]
+        with self._lock:
+            self._file.seek(start)
+            return np.frombuffer(self._file.read(int(np.prod(shape))), np.uint8).reshape(shape)
+
+    def batch(self, numbers: Iterable[int]) -> Array:
+        """Shape (pictures, size, size, channels), with one channel if all are grey."""
+        return np.stack(np.broadcast_arrays(*(self[number] for number in numbers)))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+
+@dataclass
+class Spooled:
+    items: list[list[int]]
+    """The numbers of each case's items in the spool."""
+    digests: list[list[str]]
+    faults: list[tuple[int, Source, str]]
+
+
+def fill(
+    spool: Spool, cases: Sequence[Sequence[Source]], encoding: Encoding, machine: Machine
+) -> Spooled:
+    """Prepare every item of every case."""
+
+    def work(source: Source) -> tuple[str, list[int]]:
+        loaded = source.load()
+        items = encoding.prepare(source, loaded, machine).items
+        return loaded.digest, [spool.add(item.pixels) for item in items]
+
+    queue = [(case, source) for case, sources in enumerate(cases) for source in sources]
+    result = Spooled([[] for _ in cases], [[] for _ in cases], [])
+    done = machine.overlap(noting_faults(work), [source for _, source in queue], 3)
+    for (case, source), one in zip(queue, track(done, len(queue), "Reading", "files"), strict=True):
+        if isinstance(one, str):
+            result.faults.append((case, source, one))
+        else:
+            result.digests[case].append(one[0])
+            result.items[case] += one[1]
+    return result

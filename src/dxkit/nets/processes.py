@@ -1,0 +1,65 @@
+"""Training in several processes, as `torchrun` starts them. Alone, all of this does nothing.
+
+Each process embeds its part of a batch, gathers the rest and computes the whole loss. So every
+contrastive anchor meets every negative, and the gradient is that of a single process.
+"""
+
+import os
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, distributed, nn
+
+from dxkit.arrays import Array
+
+
+def join(device: str) -> torch.device:
+    """Meet the other processes, if there are any, and take this one's device."""
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        if device == "cuda":
+            torch.cuda.set_device(device := f"cuda:{os.environ['LOCAL_RANK']}")
+        if not distributed.is_initialized():
+            distributed.init_process_group("nccl" if device.startswith("cuda") else "gloo")
+    return torch.device(device)
+
+
+def count() -> int:
+    joined = distributed.is_available() and distributed.is_initialized()
+    return distributed.get_world_size() if joined else 1
+
+
+def own_part(batch: Array) -> Array:
+    """This process's rows of a batch, whose length the number of processes divides."""
+    if count() == 1:
+        return batch
+    return batch.reshape(count(), -1, *batch.shape[1:])[distributed.get_rank()]
+
+
+def gather(part: Tensor) -> Tensor:
+    """Every process's rows, in order. The gradient flows back to this process's own."""
+    if count() == 1:
+        return part
+    parts = [torch.empty_like(part) for _ in range(count())]
+    distributed.all_gather(parts, part.detach().contiguous())
+    # Gradients are averaged later, so each process's share of the sum is scaled up here.
+    parts[distributed.get_rank()] = part.detach() + count() * (part - part.detach())
+    return torch.cat(parts)
+
+
+def average_gradients(parameters: Sequence[nn.Parameter]) -> None:
+    if count() == 1:
+        return
+    gradients = [p.grad for p in parameters if p.grad is not None]
+    flat = torch.cat([gradient.flatten() for gradient in gradients])
+    distributed.all_reduce(flat)
+    for gradient, part in zip(gradients, flat.split([g.numel() for g in gradients]), strict=True):
+        gradient.copy_(part.view(gradient.shape) / count())
+
+
+def of_first(value: float, device: torch.device) -> float:
+    """The first process's value, for a decision that all must make alike."""
+    if count() == 1:
+        return value
+    shared = torch.tensor([value], device=device)
+    distributed.broadcast(shared, 0)
+    return float(shared)

@@ -1,0 +1,116 @@
+"""A methods section that says what was run, in the order in which it ran."""
+
+from dxkit.report.wording import Results
+
+PREPARATIONS = {
+    "whole": "were stretched whole",
+    "crop": "were cropped to their masks, equalised by the greys under them and stretched",
+    "channels": "became three channels (whole, first structure, second) and were stretched",
+    "stain": "had their background subtracted, with no rescaling of brightness, and were resized",
+    "scan": "were cut into slabs in three directions, each shown in two windows and as a maximum "
+    "projection, and resampled at one physical scale",
+    "masked": "were cut into axial slices, windowed, masked and resampled",
+    "normalised": "were cut into axial slices, each scaled to its own range, masked and resampled",
+    "pseudo-colour": "were cut into axial slices, coloured by density, masked and resampled",
+}
+
+
+def methods(results: Results) -> list[str]:
+    parts = [_labels(results), _inputs(results), _model(results), _validation(results)]
+    return [" ".join(sentences) for sentences in parts if sentences]
+
+
+def _labels(results: Results) -> list[str]:
+    settings, sentences = results["settings"], []
+    if settings["reports"]:
+        sentences.append(
+            f"Labels were derived from the text in `{settings['reports']}` by rules for negation "
+            "and uncertainty. They are noisy, and no reader checked them."
+        )
+    if settings["regress"]:
+        sentences.append(
+            f"The model learned the logarithm of the biomarker in `{results['label']}`, taking a "
+            "value beyond an assay limit as the limit."
+        )
+    if settings["test_label"] and "test" in results:
+        sentences.append(f"The external cohort was scored against `{settings['test_label']}`.")
+    return sentences
+
+
+def _inputs(results: Results) -> list[str]:
+    settings, sentences = results["settings"], []
+    if "measurements" in results["weights"]:
+        scaled, fill = {
+            "power": ("power-transformed and standardised", "median"),
+            "range": ("clipped to their 5th and 95th percentiles and scaled by that range", "mode"),
+        }[settings["scaling"]]
+        sentences.append(
+            f"Numbers were {scaled}, and categories became indicators. A missing number became "
+            f"the training {fill}, with an indicator that it was missing."
+        )
+    for name, encoding in results["encodings"].items():
+        encoder, prepared = encoding["encoder"], encoding["preparation"]
+        if encoding["segmenter"]:
+            how = encoding["segmenter"]["learned"]["how"]
+            sentences.append(f"The masks of `{name}` are model-labelled, by a U-Net {how}.")
+        elif prepared.get("lungs"):
+            sentences.append(
+                f"Lungs in `{name}` were found by density ({prepared['lungs']} masks)."
+            )
+        layers = "several depths" if encoder["pooling"] == "depths" else "its last layer"
+        state = encoder["learned"]["how"] if encoder["learned"] else "frozen"
+        objects = ", one for each object of the mask" if prepared.get("masked") else ""
+        sentences.append(
+            f"The pictures in `{name}` {PREPARATIONS[prepared.get('form', prepared['type'])]} to "
+            f"squares of {encoder['size']} pixels{objects}. The network `{encoder['name']}` "
+            f"({state}) described these by {layers}, in {encoding['precision']}."
+        )
+        if settings["pool"] != "vectors":
+            sentences.append(
+                f"Each item took its case’s label, and a case’s probabilities were the "
+                f"{settings['pool']} of its items’, normalised."
+            )
+    return sentences + [f"The embeddings in `{n}` were made elsewhere." for n in results["vectors"]]
+
+
+def _model(results: Results) -> list[str]:
+    settings, sentences = results["settings"], []
+    if settings["tune"]:
+        loss = "absolute error" if settings["regress"] else "class-balanced cross-entropy"
+        sentences.append(
+            f"The upper {settings['layers']:.0%} of the network’s layers were fine-tuned on {loss} "
+            f"with AdamW and augmentation, for at most {settings['epochs']} epochs."
+        )
+    for name, weights in results["weights"].items():
+        shares = [f"{head} {w / sum(weights.values()):.0%}" for head, w in weights.items()]
+        sentences.append(f"The final model’s heads for `{name}` weigh: {', '.join(shares)}.")
+    if results["calibrators"]:
+        sentences.append(
+            "Six calibrators were averaged for each input, weighted by how much each lowered the "
+            "ECE of patients that it was not fitted to."
+        )
+    if settings["fusion"] == "forest" and len(results["inputs"]) > 1:
+        sentences.append("A random forest fused the inputs’ calibrated probabilities.")
+    for fused in results["fusion"][:1]:
+        parts = [f"`{name}` {weight:.2f}" for name, weight in fused.items()]
+        sentences.append(f"Inputs were fused with weights {', '.join(parts)}.")
+    if len(results["inputs"]) > 1:
+        sentences.append("A case that lacks an input is predicted from the rest.")
+    return sentences
+
+
+def _validation(results: Results) -> list[str]:
+    settings = results["settings"]
+    folds = f"given by `{settings['fold']}`" if settings["fold"] else "stratified by class"
+    inner = "predictions from inner folds"
+    if settings["tune"]:
+        inner = "a fifth of its patients, who were held out of training and also stopped it early"
+    return [
+        f"Performance was estimated in {results['folds']} folds of whole patients, {folds}. "
+        "Imputation, scaling and heads were fitted inside each fold, and so were blending, "
+        f"calibration, fusion, conformal sets and any threshold, on {inner}. So the figures "
+        "describe the whole procedure. The delivered model repeats it on all patients. A call is "
+        f"the likeliest class. Intervals are 95% percentile intervals of {settings['resamples']:,} "
+        "bootstrap resamples of patients, or exact binomial ones where every resample agreed. They "
+        "reflect which patients were scored, not how the model would vary if it were trained again."
+    ]

@@ -1,0 +1,126 @@
+"""What was found, for a reader who is no statistician."""
+
+from dxkit.errors import count, listing
+from dxkit.report.wording import SETS, Results, bounds, decimal, interval, percent, size
+
+
+def summary(results: Results) -> list[str]:
+    """A few short paragraphs."""
+    source = [results["settings"]["source"]] * bool(results["settings"]["source"])
+    kinds = {"findings": _of_overview, "comparison": _of_overview, "curve": _of_curve}
+    return source + kinds.get(results.get("kind", ""), _of_study)(results)
+
+
+def _of_overview(results: Results) -> list[str]:
+    lines = []
+    for row in results["rows"]:
+        parts = []
+        for name in (name for name in SETS if row[name]):
+            change = row[name].get("difference")
+            against = f", {interval(change['auroc'])} from the first" if change else ""
+            parts.append(f"{interval(row[name]['auroc'])} in {SETS[name]}{against}")
+        lines.append(f"`{row['title']}`: AUROC {'; '.join(parts) or 'not estimable'}.")
+    return lines
+
+
+def _of_curve(results: Results) -> list[str]:
+    lines = [
+        f"`{line['encoder']}`, {line['head']}: mean AUROC "
+        + ", ".join(
+            f"{decimal(a)} from {n:,}" for n, a in zip(line["sizes"], line["mean"], strict=True)
+        )
+        + " labels."
+        for line in results["series"]
+    ]
+    for row in results["savings"]:
+        needed = {"at least": "at most", "less than": "more than", None: "about"}[row["bound"]]
+        ratio = f", or {row['ratio']:.1f} times fewer" if row["ratio"] >= 1.05 else ""
+        lines.append(
+            f"What `{row['against']}` reaches from {row['size']:,} labels, `{row['encoder']}` "
+            f"reaches from {needed} {row['needed']:,.0f}"
+            f"{ratio if row['bound'] != 'less than' else ''} ({row['head']})."
+        )
+    return lines
+
+
+def _of_study(results: Results) -> list[str]:
+    cohort, classes = results["cv"]["cohort"], results["classes"]
+    pictures = list(results["encodings"])
+    inputs = [f"the pictures in `{name}`" for name in pictures]
+    inputs += [f"the embeddings in `{name}`" for name in results["vectors"]]
+    if measured := len(cohort["features"]) - len(inputs):
+        inputs.insert(0, count(measured, "measurement"))
+    task = f"{len(classes)} classes apart"
+    if len(classes) == 2:
+        first, second = sorted(classes, key=lambda name: name != results["positive"])
+        task = f"{_class_name(results, first)} from {_class_name(results, second)}"
+    paragraphs = [
+        f"The model tells {task}, using "
+        f"{' and '.join(inputs)}. It was developed on {size(cohort)}. Each patient was scored by "
+        "a model that had never seen them.",
+        _findings(results, "cv"),
+    ]
+    if "test" in results:
+        return [*paragraphs, _findings(results, "test")]
+    return [
+        *paragraphs,
+        "No external cohort was tested. Models usually do worse at another hospital, so these "
+        "figures hold only for patients like these.",
+    ]
+
+
+def _class_name(results: Results, name: str) -> str:
+    """A class as a sentence names it: a bare 1 would say nothing."""
+    return f"`{results['label']} = {name}`" if len(name) < 3 or name == "yes" else f"`{name}`"
+
+
+def _findings(results: Results, name: str) -> str:
+    part, positive = results[name], results["positive"]
+    metrics, two = part["metrics"], len(results["classes"]) == 2
+    where = SETS[name] + (f" of {size(part['cohort'])}" if name == "test" else "")
+    area = metrics["auroc_macro"]
+    if area["value"] is None:
+        sentences = [f"In {where}, there are too few patients of each class for an AUROC."]
+    else:
+        sentences = [
+            f"In {where}, the {'' if two else 'mean '}AUROC was {decimal(area['value'])} (95% "
+            f"interval {bounds(area)}): a case with a diagnosis got a higher probability of it "
+            f"than a case without {percent(area['value'])} of the time, where chance is 50%."
+        ]
+    commonest = max(part["cohort"]["cases"][1:]) / part["cohort"]["cases"][0]
+    sentences.append(
+        f"The likeliest class was right in {percent(metrics['accuracy']['value'])} of cases; "
+        f"always naming the commonest would be right in {percent(commonest)}."
+    )
+    if positive is not None and (one := part["classes"][positive])["estimable"]:
+        sentences.append(
+            f"It found {percent(one['sensitivity']['value'])} of "
+            f"{_class_name(results, positive)} cases and cleared "
+            f"{percent(one['specificity']['value'])} of the others."
+        )
+    if marker := part["biomarker"]:
+        sentences.append(
+            f"Its estimate of log `{marker['name']}` had a correlation of "
+            f"{interval(marker['correlation'], 2)} with the measured one."
+        )
+    return " ".join([*sentences, _calibration(results, part)]).strip()
+
+
+def _calibration(results: Results, part: Results) -> str:
+    names = [results["positive"]] if len(results["classes"]) == 2 else results["classes"]
+    faults: dict[str, list[str]] = {}
+    judged = False
+    for name in names:
+        one = part["classes"][name]
+        for key, ideal, below, above in (
+            ("calibration_slope", 1, "too extreme", "too cautious"),
+            ("calibration_intercept", 0, "too high", "too low"),
+        ):
+            low, high = one[key]["low"], one[key]["high"]
+            judged |= low is not None
+            if low is not None and not low <= ideal <= high:
+                faults.setdefault(below if high < ideal else above, []).append(f"`{name}`")
+    if faults:
+        parts = [f"{fault} for {listing(names, 3)}" for fault, names in faults.items()]
+        return f"Its probabilities were {'; '.join(parts)}."
+    return "Its probabilities showed no clear miscalibration." if judged else ""

@@ -1,0 +1,174 @@
+"""One study of one label, from a prepared cohort to its results."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+from msgspec.structs import replace
+
+from dxkit import __version__
+from dxkit.arrays import Array
+from dxkit.audits.auditing import audit
+from dxkit.cohort.schema import MEASUREMENTS, Schema
+from dxkit.cohort.side import side_columns
+from dxkit.combining import DELIVERED, Title
+from dxkit.errors import Problems
+from dxkit.evaluation import cautions, sections
+from dxkit.examples import examples
+from dxkit.fine_tuning import tuners
+from dxkit.heads.catalogue import Head, choose_heads
+from dxkit.inputs import InputReader, Matrix
+from dxkit.insight.atlas import Atlas
+from dxkit.insight.contributions import make_background
+from dxkit.insight.importance import importance
+from dxkit.insight.odds import odds_ratios
+from dxkit.items.encoding import Encoding
+from dxkit.learner import Learner, Trained
+from dxkit.machine import Machine
+from dxkit.model import Model
+from dxkit.prepared import Prepared
+from dxkit.progress import log
+from dxkit.recipe import Recipe, without_paths
+from dxkit.report.wording import SETS
+from dxkit.results import Scored, judge, map_points, provenance
+from dxkit.rules.applying import only_applied
+from dxkit.splits import Split, assign_folds, hold_out_splits, nested_splits
+from dxkit.store import Stored
+from dxkit.study import Study
+
+
+def run_study(
+    training: Prepared, testing: Prepared | None, reader: InputReader, heads: Mapping[str, Head]
+) -> Study:
+    cohort, recipe, machine = training.cohort, reader.recipe, reader.machine
+    audited = audit(training, testing, recipe)
+    for caution in audited.cautions:
+        log.info("Caution: %s", caution["text"])
+    folds, splits = _splits(training, recipe, 0)
+    with tuners(cohort.cases.files, reader, len(splits) * recipe.repeats) as tuning:
+        learner = training_learner(training, heads, recipe)
+        learner.tuners = tuning
+        trained = learner.train(splits, machine)
+        again = [_splits(training, recipe, n)[1] for n in range(1, recipe.repeats)]
+        runs = [
+            _rows(trained.out_of_fold),
+            *(_rows(learner.train(s, machine).out_of_fold) for s in again),
+        ]
+    encodings = {name: reader.encodings[name] for name in cohort.schema.pictures}
+    encodings |= {k: replace(encodings[k], encoder=v) for k, v in trained.final.encoders.items()}
+
+    baselines = _baselines(learner, [training, testing], splits, machine)
+    sets = [Scored("cv", training, runs[0] | baselines[0], trained.each_case(judge), folds, recipe)]
+    if testing is not None:
+        matrices = testing.matrices
+        if trained.final.encoders:
+            matrices = InputReader(recipe, machine, encodings).read(
+                testing.cohort.cases, Problems()
+            )
+        models = _rows(trained.final.predict_all(matrices))
+        judged = judge(trained.pipeline, matrices, models[DELIVERED])
+        sets.append(Scored("test", testing, models | baselines[1], judged, None, recipe))
+    stored = Stored(
+        dxkit=__version__,
+        recipe=without_paths(only_applied(recipe, training.rules)),
+        schema=cohort.schema,
+        patient=cohort.columns.patient,
+        encodings={name: _without_digests(one) for name, one in encodings.items()},
+        pipeline=trained.pipeline,
+        background=make_background(cohort.cases.values, recipe.seed),
+        atlases=_atlases(learner, splits[0], machine.local) if recipe.maps else {},
+        biomarker=training.amounts.name if training.amounts else None,
+    )
+
+    results: dict[str, Any] = (
+        provenance(stored, training, reader) | vars(audited) | {"folds": len(splits) - 1}
+    )
+    summaries = machine.local.map(Scored.summary, sets, "Scoring", "cohorts")
+    for scored, summary in zip(sets, summaries, strict=True):
+        results[scored.name] = summary
+        results["cautions"] += cautions.of_performance(SETS[scored.name], summary)
+    results |= {
+        "repeats": sections.over_repeats(sets[0].evaluation, runs) if again else None,
+        "importance": importance(learner, trained.folds, machine),
+        "odds_ratios": odds_ratios(learner, trained.pipeline),
+        "calibrators": _calibrators(learner, trained),
+        "examples": examples(training, trained, reader),
+        "maps": {
+            name: map_points(name, one, sets, splits[0].test)
+            for name, one in stored.atlases.items()
+        },
+    }
+    rows = pd.concat([scored.rows() for scored in sets], ignore_index=True)
+    return Study(results, rows, Model(stored, machine))
+
+
+def training_learner(data: Prepared, heads: Mapping[str, Head], recipe: Recipe) -> Learner:
+    schema, labels = data.cohort.schema, data.cohort.labels
+    return Learner(schema, data.matrices, labels, data.groups, heads, recipe, data.amounts)
+
+
+def _splits(training: Prepared, recipe: Recipe, repeat: int) -> tuple[Array, list[Split]]:
+    labels, groups, folds = training.cohort.labels, training.groups, training.cohort.folds
+    if folds is None:
+        folds = assign_folds(labels, groups, recipe.folds, recipe.seed + repeat)
+    split = hold_out_splits if recipe.tune else nested_splits
+    return folds, split(labels, groups, folds, recipe.seed + repeat)
+
+
+def _rows(models: Mapping[Title, Array]) -> dict[str, Array]:
+    """The models that get a row in the comparison."""
+    return {title: one for title, one in models.items() if isinstance(title, str)}
+
+
+def _baselines(
+    learner: Learner, sets: Sequence[Prepared | None], splits: Sequence[Split], machine: Machine
+) -> list[dict[str, Array]]:
+    """For each cohort, the predictions of each `--baseline` column alone."""
+    cohorts = [data.cohort for data in sets if data]
+    found: list[dict[str, Array]] = [{}, {}]
+    for name in learner.recipe.baseline:
+        features, values = side_columns(cohorts, [name])
+        schema = Schema(learner.schema.classes, learner.schema.positive, tuple(features), ())
+        inputs = [{MEASUREMENTS: Matrix(one)} for one in values]
+        linear = choose_heads(["linear"])
+        alone = Learner(schema, inputs[0], learner.labels, learner.groups, linear, Recipe())
+        trained = alone.train(splits, machine.local)
+        each = [trained.out_of_fold[DELIVERED], *map(trained.pipeline, inputs[1:])]
+        for models, probabilities in zip(found, each, strict=False):
+            models[f"{features[0].name} alone"] = probabilities
+    return found
+
+
+def _calibrators(learner: Learner, trained: Trained) -> dict[str, Any]:
+    ways = {title: one for title, one in trained.out_of_fold.items() if isinstance(title, tuple)}
+    present = {name: matrix.present for name, matrix in learner.matrices.items()}
+    result = sections.calibrators(learner.labels, ways, present)
+    for name, own in result.items():
+        adaptive = trained.pipeline.branches[name].blend.then
+        for way, one in own.items():
+            one["weight"] = adaptive and adaptive.weights.get(way)
+    return result
+
+
+def _without_digests(encoding: Encoding) -> Encoding:
+    """Checksums would let the holder of a picture see that it was used, and models get shared."""
+
+    def bare(owner: Any) -> Any:
+        return (
+            replace(owner, learned=replace(owner.learned, seen=()))
+            if owner and owner.learned
+            else owner
+        )
+
+    return replace(encoding, encoder=bare(encoding.encoder), segmenter=bare(encoding.segmenter))
+
+
+def _atlases(learner: Learner, split: Split, machine: Machine) -> dict[str, Atlas]:
+    from dxkit.insight.maps import make_atlas  # loads torch
+
+    # A map of frozen vectors could not place the cases of a fine-tuned model.
+    names = [name for name in learner.schema.inputs if name not in learner.tuners]
+    atlases = {name: make_atlas(learner, name, split, machine) for name in names}
+    for name in (name for name, atlas in atlases.items() if atlas is None):
+        log.info("Too few cases have `%s` for a map.", name)
+    return {name: atlas for name, atlas in atlases.items() if atlas is not None}

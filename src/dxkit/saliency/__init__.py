@@ -1,0 +1,1 @@
+"""Where in a picture the model found its evidence."""

@@ -1,0 +1,49 @@
+"""Integrated gradients (Sundararajan et al. 2017). Importing this loads torch."""
+
+import threading
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from dxkit.arrays import Array
+from dxkit.encoders.weights import Encoder
+from dxkit.nets.quick import Quick
+
+NODES = 24
+AT_ONCE = 4
+
+
+class Gradients:
+    """Keeps an encoder loaded. Threads may share it, and take turns."""
+
+    def __init__(self, encoder: Encoder, device: str) -> None:
+        self._network = Quick(encoder.build(), encoder.size, torch.device(device))
+        self._lock = threading.Lock()
+
+    def integrated(self, pixels: Array, slopes: Callable[[Array], Array]) -> Array:
+        """Attributions shaped like `pixels`, the mean from its darkest and its brightest value.
+
+        Gauss-Legendre nodes need a quarter of the passes that even steps do. They also crowd
+        near the blank picture, where the network changes fastest.
+
+        Parameters
+        ----------
+        slopes
+            Gives the gradient of what is explained at one vector.
+        """
+        nodes, weights = np.polynomial.legendre.leggauss(NODES)
+        shares = torch.tensor((nodes + 1) / 2, dtype=torch.float32).view(-1, 1, 1, 1)
+        picture, total = torch.tensor(pixels), np.zeros(pixels.shape)
+        for blank in (picture.min(), picture.max()):
+            path = blank + shares * (picture - blank)
+            gradients = np.concatenate([self.at(part, slopes) for part in path.split(AT_ONCE)])
+            total += np.tensordot(weights / 2, gradients, 1) * (picture - blank).numpy()
+        return total / 2
+
+    def at(self, pictures: torch.Tensor, slopes: Callable[[Array], Array]) -> Array:
+        with self._lock:
+            pictures = pictures.detach().requires_grad_()
+            vectors = self._network(pictures)
+            outer = np.stack([slopes(vector) for vector in vectors.detach().cpu().numpy()])
+            return torch.autograd.grad(vectors, pictures, vectors.new_tensor(outer))[0].numpy()

@@ -1,0 +1,116 @@
+"""Supervised contrastive pre-training, which survives being killed."""
+
+import os
+import pickle
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dxkit.arrays import Array
+from dxkit.encoders.network import PooledNetwork
+from dxkit.errors import InputError
+from dxkit.io.files import staged
+from dxkit.items.encoding import Encoding
+from dxkit.items.spool import Spool
+from dxkit.nets import augment, processes
+from dxkit.nets.loop import Training
+from dxkit.nets.losses import supcon_of_findings
+from dxkit.nets.quick import Quick, seeded, unfreeze
+from dxkit.progress import log
+from dxkit.recipe import Recipe
+
+BATCH = 64
+RATE, HEAD_RATE = 4e-4, 1e-3
+TEMPERATURE = 0.1
+SAVE_SECONDS = 30
+
+
+@dataclass
+class Contrast:
+    """The loss sees the very vector that heads will later get, through a small projection."""
+
+    spool: Spool
+    items: Array
+    findings: Array
+    encoding: Encoding
+    recipe: Recipe
+
+    def train(self, where: str, threads: int, checkpoint: Path, run: str) -> PooledNetwork:
+        """`run` names the pictures, labels and settings, so that only the same run resumes."""
+        recipe, device = self.recipe, processes.join(where)
+        local = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        with seeded(recipe.seed, max(1, threads // local)):
+            network = self.encoding.encoder.build()
+            unfreeze(network.body, recipe.layers)
+            quick = Quick(network, self.encoding.encoder.size, device)
+            head = nn.Sequential(
+                nn.BatchNorm1d(network.width, affine=False, track_running_stats=False),
+                nn.Linear(network.width, 256),
+                nn.ReLU(),
+                nn.Linear(256, 128),
+            ).to(device)
+            size = -(-min(BATCH, len(self.items)) // processes.count()) * processes.count()
+            batches = max(1, len(self.items) // size)
+            rates = [
+                (network.parameters(), recipe.learning_rate or RATE),
+                (head.parameters(), HEAD_RATE),
+            ]
+            training = Training(rates, recipe.epochs * batches, 0.01, 0.08, shared=True)
+            learning = nn.ParameterList(
+                p for g in training.optimiser.param_groups for p in g["params"]
+            )
+            _resume(checkpoint, run, training, learning)
+
+            def loss() -> Tensor:
+                # Both draws depend on the step alone, so a resumed run is the same run.
+                epoch, number = divmod(training.done, batches)
+                order = np.random.default_rng([recipe.seed, epoch]).permutation(len(self.items))
+                chosen = order.take(range(number * size, (number + 1) * size), mode="wrap")
+                amounts = augment.draw(np.random.default_rng([recipe.seed, epoch, number]), size)
+                batch = self.spool.batch(self.items[processes.own_part(chosen)])
+                exposure = self.encoding.preparation.exposure_varies
+                pixels = augment.augmented(batch, processes.own_part(amounts), exposure, device)
+                findings = torch.from_numpy(self.findings[chosen]).to(device)
+                projected = head(processes.gather(quick(pixels)))
+                return supcon_of_findings(projected, findings, TEMPERATURE)
+
+            losses, saved = [], time.monotonic()
+            for value in training.watched(loss, "Pre-training"):
+                if not np.isfinite(value):
+                    raise InputError("Pre-training diverged. Lower --learning-rate.")
+                losses.append(value)
+                if training.done % batches == 0:
+                    log.info("Epoch %d: loss %.3f", training.done // batches, np.mean(losses))
+                    losses = []
+                if time.monotonic() > saved + SAVE_SECONDS and os.environ.get("RANK", "0") == "0":
+                    _save(checkpoint, run, training, learning)
+                    saved = time.monotonic()
+        return network
+
+
+def _save(path: Path, run: str, training: Training, learning: nn.Module) -> None:
+    state = {"weights": learning.state_dict(), "optimiser": training.optimiser.state_dict()}
+    with staged(path) as partial, partial.open("wb") as file:
+        torch.save(state | {"run": run, "done": training.done}, file)
+
+
+def _resume(path: Path, run: str, training: Training, learning: nn.Module) -> None:
+    if not path.exists():
+        return
+    try:
+        state = torch.load(path, "cpu", weights_only=True)
+    except (RuntimeError, EOFError, pickle.UnpicklingError):
+        state = {}
+    if state.get("run") != run:
+        raise InputError(
+            f"{path} is damaged, or is from a run with other pictures or settings. Delete it, or "
+            "name another --out."
+        )
+    learning.load_state_dict(state["weights"])
+    training.optimiser.load_state_dict(state["optimiser"])
+    training.done = state["done"]
+    log.info("Resuming at step %d of %d.", training.done, training.steps)

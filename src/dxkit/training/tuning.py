@@ -1,0 +1,161 @@
+"""Fine-tuning an encoder together with a head, stopped early on held-out patients."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from msgspec.structs import replace
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, l1_loss, normalize
+
+from dxkit.arrays import Array
+from dxkit.encoders.weights import Encoder
+from dxkit.heads.linear import fit_linear, fit_regression
+from dxkit.heads.scaling import LIMIT, Standardiser
+from dxkit.heads.scorers import Layer, Linear, Network, Regression
+from dxkit.heads.task import Task
+from dxkit.items.encoding import Encoding
+from dxkit.items.spool import Spool
+from dxkit.nets import augment, processes
+from dxkit.nets.loop import Training
+from dxkit.nets.quick import Quick, seeded, unfreeze
+from dxkit.recipe import Recipe
+
+BATCH = 32
+RATE, HEAD_RATE = 1e-4, 1e-4
+BETA = 0.9999
+DROPOUT = 0.75
+LEAST_GAIN = 0.002
+
+
+@dataclass
+class Tuner:
+    """Fine-tunes one column of pictures, afresh for each split."""
+
+    spool: Spool
+    items: list[list[int]]
+    """The spool's numbers for each case."""
+    encoding: Encoding
+    recipe: Recipe
+    device: str
+    threads: int
+
+    def __call__(
+        self,
+        task: Task,
+        scaler: Standardiser,
+        train: Array,
+        judge: Callable[[Network | Regression, Callable[[Array], list[Array]]], float],
+        title: str,
+    ) -> tuple[Network | Regression, Encoder, list[Array]]:
+        """The head, the encoder and every case's item vectors, from the best epoch.
+
+        Parameters
+        ----------
+        task
+            The frozen vectors of the cases `train`. A head without a hidden layer starts as
+            their linear probe, so that its first gradients do not wreck the features.
+        judge
+            Scores a head on held-out cases, given a function that embeds cases.
+        """
+        recipe, device = self.recipe, processes.join(self.device)
+        with seeded(recipe.seed, self.threads):
+            network = self.encoding.encoder.build()
+            unfreeze(network.body, recipe.layers)
+            quick = Quick(network, self.encoding.encoder.size, device)
+            head = _Head(task, scaler, recipe.hidden).to(device)
+            owners = np.arange(len(train)).repeat([len(self.items[n]) for n in train])
+            items = np.concatenate([self.items[n] for n in train])
+            size = -(-min(BATCH, len(items)) // processes.count()) * processes.count()
+            batches, random = -(-len(items) // size), np.random.default_rng(recipe.seed)
+            rate = recipe.learning_rate or RATE
+            rates = [(network.parameters(), rate), (head.parameters(), HEAD_RATE)]
+            training = Training(rates, recipe.epochs * batches, 0.05, 0.05, shared=True)
+            learning = nn.ParameterList(
+                p for g in training.optimiser.param_groups for p in g["params"]
+            )
+            order = np.concatenate([random.permutation(len(items)) for _ in range(recipe.epochs)])
+
+            def loss() -> Tensor:
+                chosen = order.take(training.done * size + np.arange(size), mode="wrap")
+                amounts = processes.own_part(augment.draw(random, size))
+                batch = self.spool.batch(items[processes.own_part(chosen)])
+                exposure = self.encoding.preparation.exposure_varies
+                pixels = augment.augmented(batch, amounts, exposure, device)
+                return head.loss(processes.gather(quick(pixels)), owners[chosen])
+
+            def embed(cases: Array) -> list[Array]:
+                return self._embed(quick, cases, network.width)
+
+            def snapshot() -> tuple[float, int, dict[str, Tensor]]:
+                score = processes.of_first(judge(head.scorer(), embed), device)
+                state = {k: v.clone() for k, v in learning.state_dict().items()}
+                return score, training.done // batches, state
+
+            best = snapshot()
+            for _ in training.watched(loss, title):
+                if training.done % batches == 0:
+                    if (now := snapshot())[0] > best[0] + LEAST_GAIN:
+                        best = now
+                    elif now[1] - best[1] >= recipe.patience:
+                        break
+            learning.load_state_dict(best[2])
+            learned = network.learned(f"fine-tuned, keeping epoch {best[1]}", [])
+            encoder = replace(self.encoding.encoder, learned=learned)
+            return head.scorer(), encoder, embed(np.arange(len(self.items)))
+
+    @torch.no_grad()
+    def _embed(self, quick: Quick, cases: Array, width: int) -> list[Array]:
+        numbers = [number for case in cases for number in self.items[case]]
+        vectors = np.empty((len(numbers), width), np.float32)
+        for start in range(0, len(numbers), BATCH):
+            batch = torch.from_numpy(self.spool.batch(numbers[start : start + BATCH]))
+            vectors[start : start + BATCH] = quick(batch.float().expand(-1, -1, -1, 3)).cpu()
+        return np.split(vectors, np.cumsum([len(self.items[case]) for case in cases])[:-1])
+
+
+class _Head(nn.Module):
+    """The standardiser and the head, in torch."""
+
+    def __init__(self, task: Task, scaler: Standardiser, hidden: int) -> None:
+        super().__init__()
+        self.task, width = task, task.x.shape[1]
+        self.mean, self.scale = (nn.Buffer(torch.tensor(v)) for v in (scaler.mean, scaler.scale))
+        # The class-balanced weights of Cui et al. 2019, from the counts of the training set.
+        weights = (1 - BETA) / (1 - BETA ** np.bincount(task.labels))
+        self.weights = nn.Buffer(torch.tensor(weights / weights.mean(), dtype=torch.float32))
+        self.regression = None if task.amounts is None else fit_regression(task)
+        outputs = 1 if self.regression else task.n_classes
+        self.hidden = nn.Linear(width, hidden) if hidden else None
+        self.out = nn.Linear(hidden or width, outputs)
+        start: Any = self.regression.model if self.regression else fit_linear(task)
+        with torch.no_grad():
+            self.out.weight[:] = 0 if hidden else torch.tensor(start.weights.T)
+            self.out.bias[:] = torch.tensor(start.bias) + self._tilt()
+
+    def _tilt(self) -> Tensor:
+        """How far the weights of the loss move the log odds."""
+        return self.weights.new_zeros(1) if self.regression else self.weights.log()
+
+    def loss(self, vectors: Tensor, cases: Array) -> Tensor:
+        x = (
+            normalize(((vectors - self.mean) * self.scale).clamp(-LIMIT, LIMIT))
+            * len(self.mean) ** 0.5
+        )
+        if self.hidden is not None:
+            x = nn.functional.dropout(self.hidden(x).relu(), DROPOUT)
+        if self.task.amounts is not None:
+            return l1_loss(self.out(x)[:, 0], x.new_tensor(self.task.amounts.logs[cases]))
+        labels = torch.from_numpy(self.task.labels[cases]).to(x.device)
+        return cross_entropy(self.out(x), labels, self.weights)
+
+    @torch.no_grad()
+    def scorer(self) -> Network | Regression:
+        def plain(layer: nn.Linear, less: Tensor | int = 0) -> Linear:
+            return Linear(layer.weight.T.cpu().numpy().copy(), (layer.bias - less).cpu().numpy())
+
+        layers = [] if self.hidden is None else [Layer(plain(self.hidden), "relu")]
+        network = Network([*layers, Layer(plain(self.out, self._tilt()), "none")])
+        return replace(self.regression, model=network) if self.regression else network

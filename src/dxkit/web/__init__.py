@@ -1,0 +1,1 @@
+"""The page for one patient at a time, and its JSON API."""

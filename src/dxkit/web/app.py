@@ -1,0 +1,107 @@
+"""The routes."""
+
+import json
+from functools import cache
+from importlib.resources import files
+from typing import Any, Literal
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+
+from dxkit import __version__
+from dxkit.errors import InputError
+from dxkit.explaining import Reasoner, captioned
+from dxkit.io.table import as_csv
+from dxkit.model import Model
+from dxkit.report.rendering import COLOURS
+from dxkit.rules.applying import rule_columns
+from dxkit.web.guard import Guard
+from dxkit.web.uploads import Batch, Case, batch_table, case_table, file_columns
+
+NOTICE = "For research, not for patient care. dxkit is not a medical device."
+
+
+def make_app(model: Model, host: str = "127.0.0.1", token: str | None = None) -> FastAPI:
+    # FastAPI's own documentation pages load their scripts from the internet.
+    app = FastAPI(
+        title="dxkit", description=NOTICE, version=__version__, docs_url=None, redoc_url=None
+    )
+    app.middleware("http")(Guard(host, token).__call__)
+    stored, schema = model.stored, model.stored.schema
+    features = {feature.name: feature.levels for feature in schema.features}
+    fields = features | dict.fromkeys(rule_columns(stored.recipe, schema), ())
+
+    @app.exception_handler(InputError)
+    def refused(_: Request, error: InputError) -> Response:
+        return JSONResponse({"problems": error.problems}, 422)
+
+    @app.exception_handler(RequestValidationError)
+    def malformed(_: Request, error: RequestValidationError) -> Response:
+        found = [f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors()[:10]]
+        return JSONResponse({"problems": found}, 422)
+
+    _add_file(app, "/", "text/html", "web/page.html")
+    _add_file(app, "/page.js", "text/javascript", "web/page.js")
+    _add_file(app, "/page.css", "text/css", "report/templates/style.css", "web/page.css")
+
+    @app.get("/api/model")
+    def describe() -> dict[str, Any]:
+        """The classes, and the columns that a case can have."""
+        maps = {
+            name: {
+                "points": one.points["learned_umap"].round(3).tolist(),
+                "labels": one.labels.tolist(),
+            }
+            for name, one in stored.atlases.items()
+            if not stored.others
+        }
+        return {
+            "notice": NOTICE,
+            "label": ", ".join(model.parts),
+            "source": stored.recipe.source,
+            "classes": model.classes,
+            "coverage": stored.recipe.coverage,
+            "values": fields,
+            "files": file_columns(schema),
+            "maps": maps,
+            "colours": COLOURS,
+        }
+
+    @app.post("/api/predict")
+    def predict(case: Case) -> dict[str, Any]:
+        """One case's row of `dxkit predict`."""
+        with case_table(case, schema, list(fields)) as table:
+            row = model.predict(table, decimal=case.decimal).drop(columns="row")
+        return json.loads(row.to_json(orient="records", double_precision=15))[0]
+
+    @cache
+    def reasoners(saliency: str) -> list[Reasoner]:
+        return [Reasoner(part, saliency) for part in model.parts.values()]
+
+    @app.post("/api/explain")
+    def explain(
+        case: Case, saliency: Literal["quick", "xrai", "gradients", "none"] = "quick"
+    ) -> list[dict[str, Any]]:
+        """For each label: what each column contributed, and saliency as JPEG data URLs."""
+        with case_table(case, schema, list(fields)) as table:
+            read = model.read_all(table, decimal=case.decimal)
+            found = [one(*own, 0) for one, own in zip(reasoners(saliency), read, strict=True)]
+        return [
+            one.about | {"label": label, "columns": one.columns, "pictures": captioned(one)}
+            for label, one in zip(model.parts, found, strict=True)
+        ]
+
+    @app.post("/api/batch", response_class=Response)
+    def batch(upload: Batch) -> Response:
+        """The CSV file that `dxkit predict` would write for a table."""
+        with batch_table(upload, schema) as table:
+            rows = model.predict(table, decimal=upload.decimal)
+        return Response(as_csv(rows), media_type="text/csv")
+
+    return app
+
+
+def _add_file(app: FastAPI, route: str, kind: str, *names: str) -> None:
+    content = b"".join(files("dxkit").joinpath(name).read_bytes() for name in names)
+    app.get(route, include_in_schema=False)(lambda: Response(content, media_type=kind))

@@ -1,0 +1,42 @@
+"""A real scheduler and two worker processes on loopback."""
+
+import os
+import signal
+import time
+
+import pytest
+from distributed import Client, LocalCluster
+from synthetic import picture_table, quick_fit
+
+import dxkit
+from dxkit.machine import Machine
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with LocalCluster(host="127.0.0.1", **options) as running:
+        yield running
+
+
+def test_a_study_on_the_cluster_equals_the_local_one(cluster, encoder, tmp_path):
+    picture_table(tmp_path, 40, seed=11).to_csv(table := tmp_path / "t.csv", index=False)
+    remote = quick_fit(table, cluster=cluster.scheduler_address, saliency="none", **encoder)
+    with Client(cluster, set_as_default=False) as client:
+        done = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert min(done.values()) > 2
+    dxkit.cache(clear=True)
+    assert remote.predictions.equals(quick_fit(table, saliency="none", **encoder).predictions)
+
+
+def test_a_worker_that_is_killed_midway_loses_nothing(cluster):
+    def work(number):
+        time.sleep(0.05)
+        return number, os.getpid()
+
+    found = []
+    for number, worker in Machine(cluster=cluster.scheduler_address).spread(work, range(60)):
+        found.append(number)
+        if number == 5:
+            os.kill(worker, signal.SIGKILL)
+    assert found == list(range(60))

@@ -1,0 +1,56 @@
+"""Kills, full disks and the cache."""
+
+import errno
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+from synthetic import lab_table, quick_fit
+
+import dxkit
+from dxkit.encoders.cache import Records
+from dxkit.io.files import scratch
+from dxkit.report import page
+
+
+def test_what_a_killed_run_left_is_removed_and_what_a_live_one_uses_is_not(tmp_path):
+    program = "import os, sys, pathlib; from dxkit.io.files import scratch\n"
+    program += "with scratch(pathlib.Path(sys.argv[1])): os.kill(os.getpid(), 9)"
+    subprocess.run([sys.executable, "-c", program, tmp_path], check=False)
+    (left,) = tmp_path.iterdir()
+    with scratch(tmp_path) as first, scratch(tmp_path):
+        assert first.exists() and not left.exists()
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_full_disk_leaves_the_old_study_whole(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    quick_fit(lab_table(), out=tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    monkeypatch.setattr(page, "write_report", full)
+    with pytest.raises(OSError, match="No space"):
+        quick_fit(lab_table(seed=1), out=tmp_path, overwrite=True)
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
+
+
+def test_the_cache_is_private_bounded_and_can_be_cleared(tmp_path, monkeypatch):
+    monkeypatch.setenv("DXKIT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("DXKIT_CACHE_GB", "0.002")
+    with closing(Records()) as first, closing(Records()) as second:
+        for number in range(200):
+            (first, second)[number % 2].put({str(number): bytes(50_000)})
+        assert first.get("199") and first.get("0") is None
+    (mine := tmp_path / "cache/notes.txt").write_text("not dxkit's")
+    found = dxkit.cache()
+    assert 10 < found.pictures < 40 and found.size < 2e6 and not found.folder.stat().st_mode & 0o77
+    assert dxkit.cache(clear=True).pictures == 0 and mine.exists()
+
+
+@pytest.mark.parametrize("cut", [0, 100, -100])
+def test_a_damaged_model_gets_a_message(lab_study, tmp_path, cut):
+    (tmp_path / "m.dxkit").write_bytes((lab_study / "study/model.dxkit").read_bytes()[:cut])
+    with pytest.raises(dxkit.InputError, match="damaged"):
+        dxkit.load(tmp_path / "m.dxkit")

@@ -1,0 +1,145 @@
+"""Labels from reports and biomarkers, several findings, readers, and embeddings from elsewhere."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import pearsonr
+from synthetic import auroc, lab_table, probabilities, quick_fit
+
+import dxkit
+from dxkit.rules.reports import label_report
+
+
+@pytest.mark.parametrize(
+    ("text", "label"),
+    [
+        ("No acute cardiopulmonary abnormality.", "normal"),
+        ("INDICATION: Pneumonia.\nFINDINGS: The lungs are clear.", "normal"),
+        ("The heart is not enlarged. Pneumothorax is not seen.", "normal"),
+        ("The left effusion has resolved.", "normal"),
+        ("No focal opacity to suggest possible pneumonia.", "normal"),
+        ("No change in the right effusion.", "abnormal"),
+        ("Partial resolution of the consolidation.", "abnormal"),
+        ("Normal heart. A 1.5 cm nodule, no effusion.", "abnormal"),
+        ("No pneumothorax and there is mild oedema.", "abnormal"),
+        ("Basal opacity, which may be pneumonia.", "abnormal"),
+        ("Lungs otherwise clear. Possible small effusion.", ""),
+        ("Cannot rule out pneumonia.", ""),
+        ("Line tip in the SVC.", ""),
+        ("Kein Erguss.", ""),
+    ],
+)
+def test_negation_and_doubt(text, label):
+    assert label_report(text) == label
+
+
+def test_a_report_gives_the_label_and_is_no_input():
+    table = lab_table()
+    table["text"] = table.pop("label").map({"ill": "Effusion.", "healthy": "No effusion."})
+    study = quick_fit(table, reports="text")
+    assert study.results["positive"] == "abnormal" and "derived" in study.results["columns"]["text"]
+    assert "noisy" in study.results["cv"]["cohort"]["notes"][0]
+
+
+def marker_table(n=150, **options):
+    table = lab_table(n, **options).drop(columns="label")
+    noise = np.random.default_rng(1).lognormal(0, 0.4, n)
+    return table.assign(**{"NT-proBNP": (70 * table["crp"] * noise).round()})
+
+
+def test_a_threshold_reads_assay_limits_and_keeps_its_column_out():
+    table = marker_table().astype({"NT-proBNP": object})
+    table.loc[:4, "NT-proBNP"] = ["<5", ">35000", "<500", "400", ">400"]
+    study = quick_fit(table, label="NT-proBNP > 400")
+    assert study.predictions[:4][["row", "label"]].values.tolist() == [
+        [0, "no"],
+        [1, "yes"],
+        [3, "no"],
+        [4, "yes"],
+    ]
+    assert study.results["cv"]["cohort"]["exclusions"] == {"no label": [2]}
+    assert "NT-proBNP" not in study.model.stored.schema.columns
+
+
+def test_regression_is_scored_by_correlation_and_at_the_cut():
+    test = marker_table(60, seed=2, prefix="t")
+    study = dxkit.fit(
+        marker_table(), test=test, label="NT-proBNP > 400", regress=True, resamples=100
+    )
+    estimated = study.model.predict(test)["estimated_NT-proBNP"]
+    expected = pearsonr(np.log(estimated), np.log(test["NT-proBNP"]))[0]
+    assert study.results["test"]["biomarker"]["correlation"]["value"] == pytest.approx(expected)
+    assert expected > 0.85 and auroc(study) > 0.9
+
+
+def test_labels_of_two_sources_are_compared_on_one(tmp_path):
+    def both(**options):
+        return marker_table(**options).assign(radiologist=np.arange(150) % 2)
+
+    vary = {"label": ["NT-proBNP > 400", "radiologist"]}
+    options = {"vary": vary, "inputs": "crp", "heads": "linear", "resamples": 100}
+    with pytest.raises(dxkit.InputError, match="--test-label"):
+        dxkit.compare(both(), **options)
+    test = both(seed=3, prefix="t").drop(columns="NT-proBNP")
+    study = dxkit.compare(both(), test=test, test_label="radiologist", out=tmp_path, **options)
+    first, second = study.results["rows"]
+    # With one input both models rank alike, so the paired difference has no spread at all.
+    assert first["test"]["auroc"]["value"] > 0.75
+    assert abs(second["test"]["difference"]["auroc"]["high"]) < 1e-9
+    own = next(iter(study.parts.values())).results["cv"]["test_label"]["auroc"]["value"]
+    assert first["cv"]["auroc"]["value"] == pytest.approx(own)
+    assert (tmp_path / first["folder"] / "report.html").exists()
+
+
+def test_several_findings_share_folds_and_mask_missing_labels(tmp_path):
+    table = lab_table(160).assign(patient=np.arange(160) // 2)
+    table["Effusion"], table["Old"] = (table.pop("label") == "ill") * 1.0, (table["age"] > 70) * 1
+    table.loc[:9, "Effusion"] = np.nan
+    study = quick_fit(table, label="Effusion,Old", out=tmp_path)
+    rows = study.predictions
+    assert len(rows) == 160 and rows["p_Effusion"].isna().sum() == 10
+    assert (rows.groupby("patient")["fold"].nunique() == 1).all()
+    assert all("Old" not in part.model.stored.schema.columns for part in study.parts.values())
+    found = dxkit.predict(tmp_path, table)
+    np.testing.assert_allclose(found["p_Old"], study.parts["Old"].model.predict(table)["p_1"])
+    assert set(found["predicted"]) == {"none", "Old", "Effusion", "Effusion|Old"}
+    assert set(dxkit.explain(tmp_path, table[:1], out=tmp_path / "why")["finding"]) == {
+        "Effusion",
+        "Old",
+    }
+    assert dxkit.check(table, label="Effusion,Old").ok
+    quick_fit(table, label="Old", out=tmp_path, overwrite=True)
+    assert not list(tmp_path.glob("studies/*/*.*"))
+
+
+def test_non_inferiority_is_shown_against_a_poor_reader_and_not_a_good_one():
+    table, flips = lab_table(400), np.random.default_rng(5).random(400)
+    for name, rate in (("poor", 0.4), ("good", 0.02)):
+        table[name] = ((table["label"] == "ill") != (flips < rate)) * 1
+    study = quick_fit(table, readers="poor,good")
+    assert [row["non_inferior"] for row in study.results["cv"]["readers"]] == [True, False]
+    assert "good" not in study.model.stored.schema.columns
+
+
+def test_embeddings_from_elsewhere_give_the_same_model_in_every_form(tmp_path):
+    table = lab_table(60)[["patient", "label"]]
+    vectors = np.random.default_rng(0).normal(size=(60, 30)) + np.arange(60)[:, None] % 2
+    table.assign(x=list(vectors)).to_parquet(tmp_path / "inside.parquet")
+    table[["patient"]].assign(x=list(vectors)).to_parquet(tmp_path / "beside.parquet")
+    np.savez(tmp_path / "all.npz", x=vectors)
+    for row, vector in enumerate(vectors):
+        np.savez(tmp_path / f"{row}.npz", embedding=[vector, vector])
+    first = quick_fit(tmp_path / "inside.parquet")
+    others = [
+        quick_fit(table, embeddings=tmp_path / name) for name in ("beside.parquet", "all.npz")
+    ]
+    others.append(quick_fit(table.assign(x=[tmp_path / f"{row}.npz" for row in range(60)])))
+    for other in others:
+        np.testing.assert_allclose(
+            probabilities(other.predictions), probabilities(first.predictions)
+        )
+    assert auroc(first) > 0.95
+    with pytest.raises(dxkit.InputError, match="in their order"):
+        quick_fit(table[::-1], embeddings=tmp_path / "beside.parquet")
+    with pytest.raises(dxkit.InputError, match="30 numbers"):
+        first.model.predict(pd.DataFrame({"x": [np.ones(7)]}))

@@ -1,0 +1,111 @@
+"""Saliency explains the delivered model."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import saliency.core
+from scipy.optimize import approx_fprime
+from synthetic import quick_fit
+
+import dxkit
+from dxkit.demos.radiographs import chest
+from dxkit.encoders.pooling import spread_back
+from dxkit.encoders.runtime import open_runtime
+from dxkit.heads.scorers import Layer, Linear, Network
+from dxkit.saliency.explainer import Explainer
+from dxkit.saliency.gradients import Gradients
+from dxkit.saliency.target import Target
+from dxkit.saliency.xrai import segments, xrai
+
+ILL = 7
+
+
+def parts(model, picture_study):
+    cases, matrices = model.read(picture_study / "cohort.csv")
+    case = {name: matrix.take([ILL]) for name, matrix in matrices.items()}
+    return cases.files["image"][ILL], case, model.stored.encodings["image"]
+
+
+@pytest.mark.parametrize("size", [224, 120])
+def test_regions_match_those_of_the_saliency_package(size):
+    random = np.random.default_rng(0)
+    pixels = np.dstack([np.pad(chest(random, 1)[0], 32, "reflect")[:size, :size]] * 3).astype(float)
+    attributions = random.normal(size=pixels.shape) + pixels / 100
+    theirs = saliency.core.XRAI().GetMask(pixels, None, base_attribution=attributions)
+    np.testing.assert_allclose(xrai(attributions.max(axis=2), segments(pixels)), theirs)
+
+
+@pytest.mark.parametrize("heads", ["linear,ridge", "mlp"])
+def test_the_gradient_is_that_of_the_predicted_log_odds(picture_study, encoder, heads):
+    model = quick_fit(
+        picture_study / "cohort.csv", heads=heads, folds=4, saliency="none", **encoder
+    ).model
+    _, case, encoding = parts(model, picture_study)
+    target = Target(model.stored.pipeline, case, "image", encoding.preparation, 1)
+    matrices = model.read(picture_study / "cohort.csv")[1]["image"].values
+    risk = model.predict(picture_study / "cohort.csv")["p_ill"][ILL]
+    assert target(matrices[[ILL]]) == pytest.approx(np.log(risk / (1 - risk)), abs=1e-3)
+    middle, step = (
+        (matrices[[ILL]] + matrices[[ILL + 1]]) / 2,
+        (matrices[[9]] - matrices[[12]]) / 500,
+    )
+    change = target(middle + step) - target(middle - step)
+    assert 2 * (target.gradient(middle) * step).sum() == pytest.approx(change, rel=0.05)
+
+
+def test_every_kind_of_layer_has_the_right_gradient():
+    random = np.random.default_rng(0)
+    kinds = ("sigmoid", "unit", "relu", "none")
+    network = Network([Layer(Linear(*np.split(random.normal(size=(7, 6)), [6])), k) for k in kinds])
+    x, slopes = random.normal(size=(2, 1, 6))
+    expected = approx_fprime(x[0], lambda row: (network(row[None]) * slopes).sum())
+    np.testing.assert_allclose(network.pull_back(x, slopes)[0], expected, atol=1e-5)
+
+
+def test_integrated_gradients_add_up_to_the_change_in_the_output(picture_study):
+    sources, _, encoding = parts(model := dxkit.load(picture_study / "study"), picture_study)
+    (item,) = encoding.prepare(sources[0], sources[0].load(), model.machine).items
+    blanks = [np.full_like(item.pixels, f(item.pixels)) for f in (np.min, np.max)]
+    vectors = open_runtime(encoding.encoder, "cpu", 1)([item.pixels, *blanks], "f32")
+    weights = vectors[0] - vectors[1:].mean(axis=0)
+    found = Gradients(encoding.encoder, "cpu").integrated(item.pixels, lambda _: weights)
+    assert found.sum() == pytest.approx(weights @ weights, rel=0.02)
+
+
+def test_an_activation_map_is_the_adjoint_of_the_pooling():
+    features = np.zeros((1, 2, 7, 7), np.float32)
+    features[0, 1, 0, 6] = 49
+    weights = np.zeros((2, 3, 3))
+    weights[1, 0, 2] = 1
+    (heat,) = spread_back(weights.ravel(), [np.zeros((1, 2, 3, 3)), features])
+    assert heat[0, 6] == pytest.approx(48 / 9) and not heat[3:].any() and not heat[:, :4].any()
+
+
+@pytest.mark.parametrize(
+    ("method", "heads", "used"),
+    [
+        ("quick", "linear", "activation map"),
+        ("xrai", "linear", "XRAI"),
+        ("gradients", "linear", "integrated gradients"),
+        ("xrai", "kernel", "occlusion"),
+    ],
+)
+def test_saliency_finds_the_patch_and_turns_with_the_class(
+    picture_study, encoder, method, heads, used
+):
+    model = quick_fit(picture_study / "cohort.csv", heads=heads, saliency="none", **encoder).model
+    sources, case, encoding = parts(model, picture_study)
+    explainer = Explainer(model.stored.pipeline, "image", encoding, model.machine, method)
+    ill, healthy = (explainer(sources, case, label)[0][0] for label in (1, 0))
+    patch = np.zeros((72, 80), bool)
+    patch[12:48, 17:53] = True
+    inside = patch[np.ix_(*(np.arange(len(ill.heat)) * n // len(ill.heat) for n in patch.shape))]
+    assert ill.method == used and ill.heat[inside].mean() > ill.heat[~inside].mean()
+    assert not np.allclose(ill.heat, healthy.heat)
+
+
+def test_explain_writes_an_overlay_for_each_picture(picture_study, tmp_path):
+    table = pd.DataFrame({"image": [picture_study / "images/7.png", None], "glucose": 100})
+    dxkit.explain(picture_study / "study", table, out=tmp_path)
+    assert [path.name for path in (tmp_path / "saliency").iterdir()] == ["0_1.png"]
+    assert (tmp_path / "explanations.html").read_text().count("data:image/jpeg") == 1

@@ -1,0 +1,190 @@
+"""Pre-training, fine-tuning and the curve of labels."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import timm
+import torch
+from synthetic import auroc, lab_table, picture_table, probabilities, quick_fit
+
+import dxkit
+from dxkit.curves.reading import savings
+from dxkit.encoders import weights
+from dxkit.nets.losses import supcon, supcon_of_findings
+from dxkit.nets.quick import Quick
+from dxkit.training import contrastive
+
+
+def test_the_loss_of_findings_is_supcon_for_classes_and_masks_the_unknown():
+    torch.manual_seed(0)
+    x, labels = torch.randn(12, 5), torch.tensor([0, 1, 2] * 3 + [0, 1, 3])
+    one_hot = torch.eye(4)[labels]
+    torch.testing.assert_close(supcon_of_findings(x, one_hot, 0.1), supcon(x, labels, 0.1))
+    unknown = torch.hstack([one_hot, torch.full((12, 1), torch.nan)])
+    unknown[0, -1] = 1
+    torch.testing.assert_close(supcon_of_findings(x, unknown, 0.1), supcon(x, labels, 0.1))
+
+
+@pytest.mark.parametrize("name", ["test_efficientnet", "test_resnet", "resnetv2_18"])
+def test_folding_batch_norms_keeps_values_and_gradients(name):
+    class Pixels(torch.nn.Sequential):
+        def forward(self, pixels):
+            return super().forward(pixels.permute(0, 3, 1, 2) / 255)
+
+    torch.manual_seed(0)
+    network, pixels = Pixels(timm.create_model(name, num_classes=3)), 255 * torch.rand(5, 32, 32, 3)
+    for parameter in network.parameters():
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    network(pixels)  # so that the batch statistics are not the initial ones
+
+    def gradients(module):
+        each = torch.autograd.grad(module(pixels).square().sum(), list(network.parameters()))
+        return torch.cat([one.flatten() for one in each])
+
+    expected = gradients(network.eval())
+    assert (
+        gradients(Quick(network, 32, torch.device("cpu"))) - expected
+    ).norm() < 1e-3 * expected.norm()
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory, encoder):
+    folder = tmp_path_factory.mktemp("archive")
+    picture_table(folder, 32, seed=5).to_csv(folder / "cohort.csv", index=False)
+    dxkit.pretrain(folder / "cohort.csv", out=folder / "encoder.dxkit", epochs=4, **encoder)
+    return folder
+
+
+def learned(path):
+    state = weights.resolve(str(path), 0, "depths").learned.state()
+    return torch.cat([state[name].flatten() for name in sorted(state)])
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(archive, encoder, tmp_path, monkeypatch):
+    def save_and_die(path, run, training, learning, save=contrastive._save):
+        save(path, run, training, learning)
+        if training.done == 2:
+            raise KeyboardInterrupt
+
+    options = {"out": tmp_path / "e.dxkit", "epochs": 4, **encoder}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(contrastive, "SAVE_SECONDS", -1)
+        patch.setattr(contrastive, "_save", save_and_die)
+        dxkit.pretrain(archive / "cohort.csv", **options)
+    with pytest.raises(dxkit.InputError, match="other pictures or settings"):
+        dxkit.pretrain(archive / "cohort.csv", seed=1, **options)
+    dxkit.pretrain(archive / "cohort.csv", **options)
+    torch.testing.assert_close(learned(tmp_path / "e.dxkit"), learned(archive / "encoder.dxkit"))
+    assert [path.name for path in tmp_path.iterdir()] == ["e.dxkit"]
+
+
+GRADIENTS = """
+import os, sys, torch, dxkit
+from dxkit.nets import loop
+step = torch.optim.AdamW.step
+def note(self):
+    flat = [p.grad.flatten() for g in self.param_groups for p in g["params"] if p.grad is not None]
+    torch.save(torch.cat(flat), f"{sys.argv[3]}-{os.environ.get('RANK', 'alone')}.pt")
+    step(self)
+torch.optim.AdamW.step = note
+dxkit.pretrain(sys.argv[1], out=sys.argv[3], encoder=sys.argv[2], image_size=64, epochs=1)
+"""
+
+
+def test_two_processes_have_the_gradient_of_one(archive, encoder, tmp_path):
+    (tmp_path / "run.py").write_text(GRADIENTS)
+    script = [tmp_path / "run.py", archive / "cohort.csv", encoder["encoder"]]
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+    for launcher, out in (([], "one"), (torchrun, "two")):
+        command = [sys.executable, *launcher, *script, tmp_path / out]
+        subprocess.run(command, check=True, timeout=240, env=environment)
+    alone, first, second = (
+        torch.load(tmp_path / f"{n}.pt") for n in ("one-alone", "two-0", "two-1")
+    )
+    assert torch.equal(first, second) and (first - alone).norm() < 1e-3 * alone.norm()
+    assert (tmp_path / "two").exists()
+
+
+def test_a_pre_trained_encoder_travels_in_the_model_and_refuses_its_own_pictures(
+    archive, picture_study, tmp_path
+):
+    (copy := tmp_path / "copy.dxkit").write_bytes((archive / "encoder.dxkit").read_bytes())
+    with pytest.raises(dxkit.InputError, match="encoder was trained on"):
+        quick_fit(archive / "cohort.csv", encoder=copy)
+    study = quick_fit(picture_study / "cohort.csv", encoder=copy, saliency="none")
+    study.model.save(tmp_path / "model.dxkit")
+    copy.unlink()
+    found = dxkit.predict(tmp_path / "model.dxkit", picture_study / "cohort.csv")
+    assert found.equals(study.model.predict(picture_study / "cohort.csv")) and auroc(study) > 0.9
+
+
+def test_the_curve_sets_an_encoder_against_its_start_on_the_same_draws(
+    archive, picture_study, tmp_path
+):
+    options = {"sizes": "8,20", "repeats": 2, "heads": "default,linear", "inputs": "image"}
+    dxkit.curve(
+        picture_study / "cohort.csv", encoder=archive / "encoder.dxkit", out=tmp_path, **options
+    )
+    rows = pd.read_csv(tmp_path / "curve.csv")
+    assert list(rows) == ["encoder", "head", "size", "repeat", "set", "auroc"]
+    assert len(rows) == 16 and rows["encoder"].nunique() == 2 and rows["auroc"].mean() > 0.8
+    assert (tmp_path / "figures/tsne_2.svg").exists()
+
+
+def test_more_labels_help_and_too_many_are_refused():
+    table = lab_table(300)
+    means = dxkit.curve(table, sizes=[4, 150], repeats=5, heads="linear").results["series"][0][
+        "mean"
+    ]
+    assert means[1] > means[0] + 0.03
+    with pytest.raises(dxkit.InputError, match="left to draw from"):
+        dxkit.curve(table, sizes=[250])
+
+
+def test_labels_saved_are_read_off_the_curve_and_never_extended():
+    lines = [
+        {"encoder": name, "head": "h", "sizes": [10, 40, 160], "mean": mean}
+        for name, mean in (("a", [0.6, 0.8, 0.99]), ("b", [0.7, 0.9, 0.95]))
+    ]
+    found = [(round(row["ratio"], 6), row["bound"]) for row in savings(lines)]
+    assert found == [(1, "at least"), (2, None), (1, "less than")]
+
+
+@pytest.mark.parametrize(
+    "more",
+    [{"hidden": 16}, {"label": "level > 400", "regress": True}],
+    ids=["hidden", "regression"],
+)
+def test_a_fine_tuned_model_is_validated_stored_and_the_same_when_loaded(encoder, tmp_path, more):
+    table = picture_table(tmp_path, 70)
+    table["level"] = np.where(table["label"] == "ill", 900, 100) + np.arange(70)
+    table[:50].to_csv(tmp_path / "a.csv", index=False)
+    table[50:].to_csv(tmp_path / "b.csv", index=False)
+    settings = {
+        "tune": True,
+        "epochs": 3,
+        "folds": 2,
+        "inputs": "image",
+        "saliency": "none",
+        **more,
+    }
+    study = dxkit.fit(
+        tmp_path / "a.csv",
+        test=tmp_path / "b.csv",
+        out=tmp_path / "s",
+        resamples=100,
+        **settings,
+        **encoder,
+    )
+    assert (
+        auroc(study, "test") > 0.9
+        and "fifth of its patients" in (tmp_path / "s/report.html").read_text()
+    )
+    tested = study.predictions[study.predictions["set"] == "test"]
+    found = dxkit.predict(tmp_path / "s", tmp_path / "b.csv")
+    np.testing.assert_allclose(probabilities(found), probabilities(tested), atol=1e-6)

@@ -1,0 +1,146 @@
+"""Audits, sets of diagnoses, thresholds, recalibration and subgroups."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image, ImageEnhance
+from sklearn.metrics import roc_auc_score
+from synthetic import lab_table, probabilities, quick_fit
+
+import dxkit
+from dxkit.decisions import fit_decisions
+from dxkit.demos.radiographs import biomarker_cohort
+
+
+def codes(table, **options):
+    found = dxkit.check(table, **options)
+    assert found.ok
+    return {caution["code"]: caution["text"] for caution in found.cautions}
+
+
+def test_a_clean_cohort_raises_no_alarm():
+    assert codes(lab_table(300), test=lab_table(200, seed=1, prefix="t")) == {}
+
+
+def test_giveaways_are_named():
+    table, chance = lab_table(300), np.random.default_rng(3).random(300)
+    ill = table["label"] == "ill"
+    table["view"] = np.where(ill != (chance < 0.2), "AP", "PA")
+    table["days treated"] = ill * 5 + chance
+    table["biopsy"] = np.where(ill & (chance < 0.3), chance, np.nan)
+    found = codes(table)
+    assert "`view`" in found["giveaway-value"] and "`days treated`" in found["giveaway-value"]
+    assert "`crp`" not in found["giveaway-value"] and "`biopsy`" in found["giveaway-missing"]
+    assert "`view`" in codes(table, inputs="crp")["shortcut-metadata"]
+    assert codes(table, audit=False) == {}
+
+
+def test_shift_and_few_events_are_noticed():
+    test = lab_table(100, seed=1, prefix="t")
+    assert (
+        "`glucose`" in codes(lab_table(), test=test.assign(glucose=test["glucose"] / 18))["shift"]
+    )
+    assert "few-events" in codes(lab_table(30))
+
+
+def test_rows_copied_into_the_external_cohort_are_refused():
+    table = lab_table(200).assign(ldh=np.random.default_rng(0).normal(size=200))
+    found = dxkit.check(table, test=table[:20].assign(patient=list("abcdefghijklmnopqrst")))
+    assert "same values" in found.problems[0]
+
+
+@pytest.fixture(scope="module")
+def chests(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("chests")
+    table = biomarker_cohort(folder, 80, 0).drop(columns="NTproBNP").assign(label=["a", "b"] * 40)
+    return table.assign(
+        **{c: [folder.parent / cell for cell in table[c]] for c in ("image", "mask")}
+    )
+
+
+def test_a_resized_and_compressed_copy_is_found(chests, tmp_path):
+    assert codes(chests) == {}
+    picture = ImageEnhance.Brightness(Image.open(chests["image"][0])).enhance(0.9)
+    picture.resize((300, 300)).save(tmp_path / "copy.jpg", quality=60)
+    copy = pd.DataFrame([{"patient": "new", "label": "a", "image": tmp_path / "copy.jpg"}])
+    assert "rows 0, 80" in codes(pd.concat([chests, copy], ignore_index=True))["identical-cases"]
+    assert "copies of them" in dxkit.check(chests, test=copy).problems[0]
+
+
+def test_a_mark_outside_the_lungs_and_a_size_are_shortcuts(chests, tmp_path):
+    table = chests.copy()
+    for row in range(0, 80, 2):
+        (picture := Image.open(table["image"][row])).paste(255, (0, 0, 50, 14))
+        picture.resize((170, 170)).save(path := tmp_path / f"{row}.png")
+        table.loc[row, "image"] = path
+    assert set(codes(table, mask="mask")) == {
+        f"shortcut-{k}" for k in ("metadata", "thumbnail", "outside")
+    }
+
+
+def test_a_picture_of_something_else_is_flagged(picture_study, tmp_path):
+    Image.fromarray(np.indices((72, 80)).sum(0) // 9 % 2 * np.uint8(255) > 0).save(
+        tmp_path / "x.png"
+    )
+    table = pd.DataFrame(
+        {"image": [tmp_path / "x.png", picture_study / "images/8.png"], "glucose": 100}
+    )
+    assert list(dxkit.predict(picture_study / "study", table)["flags"]) == [
+        "image: unlike the training data",
+        "",
+    ]
+
+
+def test_conformal_sets_cover_each_class_even_if_the_model_is_miscalibrated():
+    random, covered = np.random.default_rng(0), []
+    for _ in range(300):
+        labels = np.tile([0] * 8 + [1, 2], 58)
+        scores = np.exp(4 * (np.eye(3)[labels] + random.normal(size=(580, 3))))
+        scores /= scores.sum(axis=1, keepdims=True)
+        kept = fit_decisions(scores[:290], labels[:290], None, dxkit.Recipe()).sets(scores[290:])
+        covered.append([kept[labels[290:] == n, n].mean() for n in range(3)])
+    np.testing.assert_allclose(np.mean(covered, axis=0), 0.9, atol=0.02)
+
+
+@pytest.mark.parametrize("aim", ["sensitivity", "specificity"])
+def test_a_threshold_meets_its_aim_on_new_patients(aim):
+    new = lab_table(2000, seed=7, prefix="t")
+    study = quick_fit(lab_table(600), **{aim: 0.9})
+    assert study.results["cv"]["threshold"][aim]["value"] == pytest.approx(0.9, abs=0.03)
+    right = (study.model.predict(new)["above_threshold"] == "yes") == (new["label"] == "ill")
+    assert right[(new["label"] == "ill") == (aim == "sensitivity")].mean() == pytest.approx(
+        0.9, abs=0.04
+    )
+
+
+def test_recalibration_moves_risks_to_the_new_prevalence_and_nothing_else(tmp_path):
+    model, pool = quick_fit(lab_table(400), sensitivity=0.9).model, lab_table(3000, seed=4)
+    new = pool[(pool["label"] == "healthy") | (pool.index % 18 == 1)]
+    before = model.predict(new)
+    dxkit.recalibrate(model, prevalence="0.1", out=tmp_path / "a.dxkit")
+    for after in (
+        dxkit.predict(tmp_path / "a.dxkit", new),
+        dxkit.recalibrate(model, new[:200]).predict(new),
+    ):
+        assert (
+            after["p_ill"].mean() == pytest.approx(0.1, abs=0.03) and before["p_ill"].mean() > 0.25
+        )
+        assert after["p_ill"].corr(before["p_ill"], method="spearman") > 0.99999
+        assert after[["possible", "above_threshold"]].equals(
+            before[["possible", "above_threshold"]]
+        )
+    with pytest.raises(dxkit.InputError, match="sum of 1"):
+        dxkit.recalibrate(model, prevalence=10)
+
+
+def test_subgroups_agree_with_scikit_learn_and_a_weak_one_is_named(tmp_path):
+    table = lab_table(600).assign(site=["north"] * 480 + ["south"] * 120)
+    table.loc[480:, "label"] = np.random.default_rng(0).permutation(table["label"][480:])
+    study = quick_fit(table, subgroups="site,age", ignore="site", out=tmp_path)
+    found, risks = study.results["cv"]["subgroups"], probabilities(study.predictions)[:, 1]
+    expected = roc_auc_score(table["label"][480:], risks[480:])
+    assert found["site"]["south"]["auroc"]["value"] == pytest.approx(expected)
+    assert sum(one["cases"] for one in found["age"].values()) == 600 and len(found["age"]) == 3
+    assert "weak-subgroup" in [caution["code"] for caution in study.results["cautions"]]
+    page = (tmp_path / "report.html").read_text()
+    assert "TRIPOD+AI" in page and "complian" not in page.lower()

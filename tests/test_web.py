@@ -1,0 +1,152 @@
+"""The page and its API, on a server of our own on loopback."""
+
+import base64
+import http.client
+import io
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+
+import pandas as pd
+import pytest
+from starlette.requests import Request
+
+import dxkit
+from dxkit.web.guard import Guard
+
+TOKEN = "a-token-for-the-tests"
+
+
+@contextmanager
+def serving(model, cache, **variables):
+    command = [sys.executable, "-m", "dxkit", "serve", model, "--port", "0"]
+    environment = os.environ | {"DXKIT_CACHE": str(cache)} | variables
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield int(re.search(r"127.0.0.1:(\d+)", server.stdout.readline())[1])
+        finally:
+            server.terminate()
+
+
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory, picture_study):
+    networks = shutil.ignore_patterns("*.sqlite*")
+    return shutil.copytree(
+        os.environ["DXKIT_CACHE"], tmp_path_factory.mktemp("web") / "c", ignore=networks
+    )
+
+
+@pytest.fixture(scope="module")
+def port(picture_study, cache):
+    with serving(picture_study / "study", cache) as number:
+        yield number
+
+
+def ask(port, path, body=None, **headers):
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+        headers = {"Content-Type": "application/json"} | {
+            k.replace("_", "-"): v for k, v in headers.items()
+        }
+        connection.request("POST" if body else "GET", path, body and json.dumps(body), headers)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+
+
+def upload(path):
+    return {"name": path.name, "content": base64.b64encode(path.read_bytes()).decode()}
+
+
+def test_twenty_clients_get_the_numbers_of_predict_and_nothing_is_kept(port, picture_study, cache):
+    table = pd.read_csv(picture_study / "cohort.csv", dtype=str, keep_default_na=False)[6:46]
+    before = set(cache.iterdir())
+
+    def one(row):
+        case = {
+            "values": {"glucose": row.glucose},
+            "files": {"image": [upload(picture_study / row.image)]},
+        }
+        return json.loads(ask(port, "/api/predict", case)[1])["p_ill"]
+
+    with ThreadPoolExecutor(20) as pool:
+        found = list(pool.map(one, table.itertuples()))
+    expected = dxkit.predict(picture_study / "study", picture_study / "cohort.csv")["p_ill"][6:46]
+    assert found == pytest.approx(list(expected), abs=1e-6) and set(cache.iterdir()) == before
+
+
+def test_a_batch_uses_the_uploads_and_never_the_paths_that_it_names(port, picture_study, tmp_path):
+    picture = picture_study / "images/7.png"
+    (table := tmp_path / "t.csv").write_text(f'patient;glucose;image\n=1+1;"101,5";{picture}\n')
+    status, text = ask(port, "/api/batch", {"table": upload(table)})
+    assert status == 422 and "t.csv, row 2: column `image` names a file that was not" in text
+    text = ask(port, "/api/batch", {"table": upload(table), "files": [upload(picture)]})[1]
+    expected = dxkit.predict(picture_study / "study", table)["p_ill"][0]
+    assert pd.read_csv(io.StringIO(text))["p_ill"][0] == pytest.approx(expected) and "'=1+1" in text
+    assert ask(port, "/api/predict", {"values": {"image": str(picture)}})[0] == 422
+
+
+def test_bad_input_gets_a_message(port):
+    status, text = ask(
+        port, "/api/predict", {"files": {"image": [{"name": "x.png", "content": ""}]}}
+    )
+    assert status == 422 and "points to x.png, which is empty" in text
+    assert ask(port, "/api/predict", {"values": 3})[0] == 422
+    assert "/api/predict" in json.loads(ask(port, "/openapi.json")[1])["paths"]
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Host": "example.invalid"}, 400),
+        ({"Origin": "http://example.invalid"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Content_Length": str(1 << 30)}, 413),
+    ],
+)
+def test_the_guard(port, headers, status):
+    assert ask(port, "/api/model")[0] == 200 and ask(port, "/api/model", **headers)[0] == status
+
+
+def test_a_token_guards_all_but_the_empty_page(lab_study, tmp_path):
+    with serving(lab_study / "study", tmp_path, DXKIT_TOKEN=TOKEN) as port:
+        assert [ask(port, path)[0] for path in ("/", "/api/model", "/openapi.json")] == [
+            200,
+            401,
+            401,
+        ]
+        assert ask(port, "/api/model", Authorization=f"Bearer {TOKEN}")[0] == 200
+
+
+def test_on_another_address_foreign_names_are_still_refused():
+    def refusal(host):
+        headers = [(b"host", host), (b"authorization", TOKEN.encode())]
+        return Guard("0.0.0.0", TOKEN)._refusal(
+            Request({"type": "http", "path": "/api", "headers": headers})
+        )
+
+    assert refusal(b"192.0.2.1:8750") is None and refusal(b"example.invalid")[0] == 400
+
+
+def test_the_page_works_by_keyboard(port, picture_study, browser_page):
+    page, asked = browser_page, []
+    page.on("request", lambda request: asked.append(request.url))
+    page.goto(f"http://127.0.0.1:{port}/")
+    page.get_by_label("glucose").wait_for()
+    with page.expect_file_chooser() as chooser:
+        page.keyboard.press("Tab")
+        page.keyboard.press("Space")
+    chooser.value.set_files(picture_study / "images/7.png")
+    page.keyboard.press("Tab")
+    page.keyboard.type("120\n")
+    page.locator("#reasons img").wait_for()
+    assert (
+        re.match(r"\s*ill\s+9", page.inner_text("#result"))
+        and "research" in page.inner_text("header").lower()
+    )
+    page.get_by_label("glucose").fill("80")
+    assert "None yet" in page.inner_text("#result")
+    assert all(url.startswith((f"http://127.0.0.1:{port}/", "data:")) for url in asked)
