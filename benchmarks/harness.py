@@ -74,7 +74,9 @@ def run_parts(description: str, *parts) -> None:
     """Run a script's parts, or those named. Each gets the options, with a `folder` to write in."""
     arguments = parser(description, peer=True)
     arguments.add_argument("--only", nargs="+", choices=[part.__name__ for part in parts])
-    arguments.add_argument("--keep", type=Path, help="folder to keep trained networks in, and reuse")
+    arguments.add_argument(
+        "--keep", type=Path, help="folder to keep trained networks in, and reuse"
+    )
     options = arguments.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         options.folder = Path(temporary)

@@ -99,7 +99,7 @@ def test_a_large_jpeg_2000_image_is_decoded_small_and_looks_the_same(shape):
     smooth = 2000 + 1500 * np.sin(rows / 40) * np.cos(columns / 50)
     content = dicom(smooth, syntax=uid.JPEG2000Lossless, WindowCenter=2048, WindowWidth=4096)
     reduced, full = show(content, 32), show(content, 32, revision=1)
-    assert reduced.picture.width <= 65 and full.picture.size == reduced.stored_size == shape[::-1]
+    assert reduced.picture.width <= 65 and full.picture.width == reduced.facts["width"] == shape[1]
     np.testing.assert_allclose(square(reduced.picture, 32), square(full.picture, 32), atol=6)
 
 

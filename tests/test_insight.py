@@ -113,8 +113,6 @@ def test_the_map_responds_in_a_browser_and_loads_nothing(effusion, browser_page)
     (x, y), side = held["places"]["raw_tsne"][0], canvas.bounding_box()["width"] - 2
     canvas.hover(position={"x": side * (0.03 + 0.94 * x), "y": side * (0.97 - 0.94 * y)})
     assert f"Row {held['row'][0]}, held-out" in page.locator("#map p").inner_text()
-
-
     assert not complaints and all(url.startswith(("file:", "data:")) for url in requests)
 
 

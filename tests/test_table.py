@@ -70,6 +70,26 @@ def test_a_damaged_binary_table_gets_a_message(tmp_path, name):
         read(tmp_path, CLEAN, name)
 
 
+def test_a_merged_cell_gives_its_value_to_every_row(tmp_path):
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    for row in (
+        ["Cohort"],
+        [],
+        ["patient", "age", "crp"],
+        ["a", 61, 1],
+        [None, None, 2],
+        ["b", 5, 3],
+    ):
+        book.active.append(row)
+    for cells in ("A1:C1", "A4:A5", "B4:B5"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "t.xlsx")
+    table = read_table(tmp_path / "t.xlsx")
+    assert list(table.text("patient")) == ["a", "a", "b"] and table.text("age")[1] == "61"
+
+
 def test_workbook_sheets_are_never_guessed(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Only a note"])

@@ -43,10 +43,10 @@ def test_shift_and_few_events_are_noticed():
     assert "few-events" in codes(lab_table(30))
 
 
-def test_rows_copied_into_the_external_cohort_are_refused():
+def test_rows_copied_into_the_external_cohort_are_named():
     table = lab_table(200).assign(ldh=np.random.default_rng(0).normal(size=200))
-    found = dxkit.check(table, test=table[:20].assign(patient=list("abcdefghijklmnopqrst")))
-    assert "same values" in found.problems[0]
+    found = codes(table, test=table[:20].assign(patient=list("abcdefghijklmnopqrst")))
+    assert "every value of a training case" in found["identical-cases"]
 
 
 @pytest.fixture(scope="module")

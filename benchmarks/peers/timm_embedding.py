@@ -16,7 +16,19 @@ class Pictures(torch.utils.data.Dataset):
         return len(self.paths)
 
     def __getitem__(self, index):
-        return self.transform(Image.open(self.paths[index]).convert("RGB"))
+        path = self.paths[index]
+        picture = read_dicom(path) if path.endswith(".dcm") else Image.open(path)
+        return self.transform(picture.convert("RGB"))
+
+
+def read_dicom(path):
+    import pydicom
+
+    dataset = pydicom.dcmread(path)
+    values = pydicom.pixels.apply_voi_lut(dataset.pixel_array, dataset)
+    greys = (values - values.min()) / (values.max() - values.min())
+    greys = 1 - greys if dataset.PhotometricInterpretation == "MONOCHROME1" else greys
+    return Image.fromarray((255 * greys).astype("uint8"))
 
 
 if __name__ == "__main__":

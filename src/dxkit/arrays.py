@@ -19,6 +19,11 @@ def softmax(scores: Array) -> Array:
     return np.exp(log_softmax(scores))
 
 
+def blocks(values: Array, rows: int = 256) -> list[Array]:
+    """Views of a few rows each, to work on without a copy of the whole."""
+    return [values[start : start + rows] for start in range(0, len(values), rows)]
+
+
 def prevalence(labels: Array, n_classes: int) -> Array:
     """Class shares, with half a case added to each so that none is zero."""
     counts = np.bincount(labels, minlength=n_classes) + 0.5

@@ -201,6 +201,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(f"dxkit: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
+    except MemoryError:
+        print("dxkit: out of memory. Try --jobs 1, or a smaller --image-size.", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         if command != "serve":
             print("dxkit: interrupted. Run it again to go on from what was done.", file=sys.stderr)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from dxkit.arrays import Array
 from dxkit.combining import DELIVERED
 from dxkit.inputs import InputReader
+from dxkit.io.decoding import BURNT_IN
 from dxkit.items.encoding import Encoding
 from dxkit.learner import Fold, Trained
 from dxkit.machine import Machine
@@ -22,7 +23,7 @@ OUTCOMES = {
     "false negative": (True, False),
     "true negative": (False, False),
 }
-FOR_SHARE = {"pictures": 24, "volumes": 0}
+FOR_SHARE = 24
 MONTAGE = 8
 
 
@@ -42,6 +43,9 @@ def _of(name: str, data: Prepared, trained: Trained, reader: InputReader) -> dic
     folds = trained.folds[:1] if trained.final.encoders else trained.folds
     fold_of = {int(case): n for n, fold in enumerate(folds) for case in fold.split.test}
     usable = data.matrices[name].present & np.isin(np.arange(len(files)), list(fold_of))
+    sights = data.matrices[name].sights
+    unnamed = np.array([all(one.facts.get(BURNT_IN) != "YES" for one in own) for own in sights])
+    usable &= unnamed
     methods: set[str] = {"quick", reader.recipe.saliency}
     explainers = {
         (n, method): Explainer(fold.pipeline, name, _seen_by(fold, name, encoding), machine, method)
@@ -69,7 +73,7 @@ def _of(name: str, data: Prepared, trained: Trained, reader: InputReader) -> dic
         for (outcome, case), own in zip(chosen.items(), found, strict=True)
         for one in own
     ]
-    masked = [n for n, case in enumerate(data.matrices[name].sights) if case and case[0].inside]
+    masked = [n for n, case in enumerate(sights) if case and case[0].inside and unnamed[n]]
     result: dict[str, Any] = {
         "class": cohort.schema.classes[label],
         "cases": shown,
@@ -78,8 +82,8 @@ def _of(name: str, data: Prepared, trained: Trained, reader: InputReader) -> dic
     }
     if masked:
         result["masks"] = _montage(data, name, encoding, machine, masked)
-        kind = "volumes" if encoding.preparation.volumes else "pictures"
-        cases = [n for n in masked if usable[n] and cohort.labels[n] == label][: FOR_SHARE[kind]]
+    if masked and not encoding.preparation.volumes:  # each scan would take seconds
+        cases = [n for n in masked if usable[n] and cohort.labels[n] == label][:FOR_SHARE]
         quick = machine.overlap(lambda case: explain(case, "quick"), cases)
         if shares := [share for own in quick for one in own if (share := _inside(one))]:
             evidence, area = np.mean(shares, axis=0).tolist()

@@ -9,7 +9,7 @@ from dxkit.findings import join_findings, share_folds
 from dxkit.heads.catalogue import choose_heads
 from dxkit.inputs import InputReader
 from dxkit.io.table import TableSource
-from dxkit.machine import Machine
+from dxkit.machine import Machine, is_first_process
 from dxkit.prepared import each_finding, prepare, read_tables
 from dxkit.progress import log
 from dxkit.recipe import Recipe, make_recipe
@@ -94,7 +94,7 @@ def fit(
         studies[one.label] = study = run_study(*sets, reader, fitters)
     if len(studies) > 1:
         study = join_findings(studies, reader.machine)
-    if out is not None:
+    if out is not None and is_first_process():
         study.save(out, overwrite=overwrite)
     return study
 

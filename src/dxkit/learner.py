@@ -12,7 +12,7 @@ import sklearn
 from msgspec.structs import replace
 from sklearn.exceptions import ConvergenceWarning
 
-from dxkit.arrays import Array, prevalence
+from dxkit.arrays import Array, blocks, prevalence
 from dxkit.cohort.schema import MEASUREMENTS, Schema
 from dxkit.combining import DELIVERED, Scores, Stack, Title, fit_stacks
 from dxkit.decisions import fit_decisions
@@ -189,12 +189,13 @@ class Learner:
         else:
             values = matrix.values[train]
         scaler, labels = self.fit_scaler(name, values), self.labels[train]
-        task = Task(
-            scaler(values),
-            np.unique(labels).searchsorted(labels),
-            self.groups[train],
-            self.recipe.seed,
-        )
+        if isinstance(scaler, Standardiser):  # in place: a copy can take gigabytes
+            for block in blocks(values):
+                block[:] = scaler(block)
+        else:
+            values = scaler(values)
+        codes = np.unique(labels).searchsorted(labels)
+        task = Task(values, codes, self.groups[train], self.recipe.seed)
         task.amounts = self.amounts and self.amounts.take(train)
         return scaler, task
 
@@ -213,7 +214,8 @@ def _fit_frozen(learner: Learner, final: bytes, task: tuple[Array, str, bool]) -
         panel = learner.fit_panel(name, train, keep)
     unseen = np.setdiff1d(np.arange(len(learner.labels)), train)
     scores = np.full((len(panel.scorers), len(learner.labels), len(panel.prevalence)), np.nan)
-    scores[:, unseen] = panel(learner.matrices[name].take(unseen))
+    for cases in blocks(unseen, 2048):
+        scores[:, cases] = panel(learner.matrices[name].take(cases))
     if keep and train.tobytes() == final:
         scorers: dict[str, Any] = panel.scorers
         stored = {k: v.export() if isinstance(v, Fitted) else v for k, v in scorers.items()}

@@ -1,5 +1,6 @@
 """Where the work runs: on this machine's threads, or on a Dask cluster."""
 
+import os
 import re
 import sys
 from collections import deque
@@ -87,6 +88,11 @@ class Machine:
     def local(self) -> "Machine":
         """For work that is not worth sending anywhere."""
         return Machine(self._jobs, self.device, None, self.remembers)
+
+
+def is_first_process() -> bool:
+    """Whether this process writes the results. `torchrun` starts several that compute them."""
+    return "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["RANK"] == "0"
 
 
 @contextmanager

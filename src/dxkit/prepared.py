@@ -3,21 +3,24 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
 from dxkit.arrays import Array
-from dxkit.cohort.groups import link, row_marks
+from dxkit.cohort.groups import in_both, link, row_marks
 from dxkit.cohort.labelled import MIN_PATIENTS, Cohort, read_cohort, read_external
 from dxkit.cohort.labs import join_labs
 from dxkit.cohort.vectors import join_embeddings
+from dxkit.encoders.weights import resolve
 from dxkit.errors import InputError, Problems, listing
 from dxkit.heads.task import Amounts
 from dxkit.inputs import InputReader, Matrix
 from dxkit.io.table import Table, TableSource, read_table
 from dxkit.items.copies import picture_marks
+from dxkit.items.encoding import NO_ENCODER
 from dxkit.recipe import Recipe
 from dxkit.rules.applying import Rule, apply_rules, only_applied
 from dxkit.rules.labels import FROM_REPORTS, derive_label, findings_of, read_as, read_biomarker
@@ -179,7 +182,10 @@ def _refuse_borrowed(data: Prepared, reader: InputReader, problems: Problems) ->
     for name in cases.files:
         encoding = reader.encodings[name]
         segmenter = encoding.segmenter and encoding.segmenter.learned
-        for who, learned in (("encoder", encoding.encoder.learned), ("segmenter", segmenter)):
+        encoder = encoding.encoder
+        if encoder is NO_ENCODER and Path(reader.recipe.encoder).is_file():  # `check`
+            encoder = resolve(reader.recipe.encoder, 0, "")
+        for who, learned in (("encoder", encoder.learned), ("segmenter", segmenter)):
             if learned and (seen := learned.among(data.matrices[name].digests)):
                 problems.add(
                     f"{cases.table.at(cases.rows[seen], name)} points to pictures that the {who} "
@@ -188,26 +194,18 @@ def _refuse_borrowed(data: Prepared, reader: InputReader, problems: Problems) ->
 
 
 def _mark_copies(sets: list[Prepared], problems: Problems) -> None:
-    """Find copies across both cohorts at once, and refuse any that they share."""
-    size = len(sets[0].cohort.cases)
+    """Find copies within each cohort, and refuse any picture that the two share."""
     sights = [
         [sight for matrix in data.matrices.values() if matrix.sights for sight in matrix.sights[n]]
         for data in sets
         for n in range(len(data.cohort.cases))
     ]
-    kinds: dict[str, Sequence[Sequence[Hashable]]] = {
-        "rows with all the same values": row_marks(
-            np.vstack([d.cohort.cases.values for d in sets])
-        ),
-        "the same pictures, or copies of them,": picture_marks(sights),
-    }
-    sets[0].marks = [marks[:size] for marks in kinds.values()]
-    for testing in sets[1:]:
-        cases, testing.marks = testing.cohort.cases, [marks[size:] for marks in kinds.values()]
-        for what, marks in kinds.items():
-            known = {mark for case in marks[:size] for mark in case}
-            if shared := [n for n, case in enumerate(marks[size:]) if known.intersection(case)]:
-                problems.add(
-                    f"{cases.table.name}, row {listing(cases.lines[shared])}: {what} are also in "
-                    "the training table. Remove these cases from one."
-                )
+    marks, size = picture_marks(sights), len(sets[0].cohort.cases)
+    for data, own in zip(sets, (marks[:size], marks[size:]), strict=False):
+        data.marks = [row_marks(data.cohort.cases.values), own]
+    if shared := in_both(marks, size):
+        cases = sets[1].cohort.cases
+        problems.add(
+            f"{cases.table.name}, row {listing(cases.lines[shared])}: the same pictures, or copies "
+            "of them, are also in the training table. Remove these cases from one."
+        )

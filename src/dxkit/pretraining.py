@@ -1,6 +1,5 @@
 """`pretrain`: teach an encoder what radiographs differ in, from noisy labels."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from dxkit.inputs import InputReader, report_faults
 from dxkit.io.files import require_new
 from dxkit.io.table import Table, TableSource, read_table
 from dxkit.items.spool import Spool, fill
-from dxkit.machine import Machine
+from dxkit.machine import Machine, is_first_process
 from dxkit.progress import log
 from dxkit.recipe import Recipe, make_recipe
 from dxkit.rules.labels import FROM_REPORTS, derive_label, findings_of
@@ -79,7 +78,7 @@ def pretrain(
         run = cache.key(digests, targets.tobytes(), encoding.identity, chosen)
         contrast = Contrast(spool, items, targets, encoding, chosen)
         network = contrast.train(find_device(device), machine.jobs, checkpoint, run)
-    if os.environ.get("RANK", "0") == "0":
+    if is_first_process():
         how = f"pre-trained on {count(len(items), 'picture')} for {count(chosen.epochs, 'epoch')}"
         write_encoder(replace(encoding.encoder, learned=network.learned(how, digests)), out)
         checkpoint.unlink(missing_ok=True)

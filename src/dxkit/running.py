@@ -23,6 +23,7 @@ from dxkit.insight.contributions import make_background
 from dxkit.insight.importance import importance
 from dxkit.insight.odds import odds_ratios
 from dxkit.items.encoding import Encoding
+from dxkit.items.pictures import Whole
 from dxkit.learner import Learner, Trained
 from dxkit.machine import Machine
 from dxkit.model import Model
@@ -68,10 +69,14 @@ def run_study(
         models = _rows(trained.final.predict_all(matrices))
         judged = judge(trained.pipeline, matrices, models[DELIVERED])
         sets.append(Scored("test", testing, models | baselines[1], judged, None, recipe))
+    # New cases need no mask that served only the audits and the report.
+    whole = [name for name, one in encodings.items() if isinstance(one.preparation, Whole)]
+    encodings |= {name: replace(encodings[name], segmenter=None) for name in whole}
+    masks = {name: column for name, column in cohort.schema.masks.items() if name not in whole}
     stored = Stored(
         dxkit=__version__,
         recipe=without_paths(only_applied(recipe, training.rules)),
-        schema=cohort.schema,
+        schema=replace(cohort.schema, masks=masks),
         patient=cohort.columns.patient,
         encodings={name: _without_digests(one) for name, one in encodings.items()},
         pipeline=trained.pipeline,

@@ -9,7 +9,8 @@ import numpy as np
 from dxkit.audits.giveaways import giveaways
 from dxkit.audits.shift import shift, shift_cautions
 from dxkit.audits.shortcuts import shortcut_cautions, shortcuts
-from dxkit.errors import count
+from dxkit.cohort.groups import in_both, row_marks
+from dxkit.errors import count, listing
 from dxkit.evaluation.cautions import Caution, of_cohort
 from dxkit.prepared import Prepared
 from dxkit.recipe import Recipe
@@ -36,8 +37,19 @@ def audit(training: Prepared, testing: Prepared | None, recipe: Recipe) -> Audit
     result.cautions += _few_events(training)
     if testing is not None:
         result.shift = shift(training, testing)
-        result.cautions += shift_cautions(result.shift)
+        result.cautions += [*shift_cautions(result.shift), *_shared_rows(training, testing)]
     return result
+
+
+def _shared_rows(training: Prepared, testing: Prepared) -> Iterator[Caution]:
+    first, second = training.cohort.cases, testing.cohort.cases
+    if shared := in_both(row_marks(np.vstack([first.values, second.values])), len(first)):
+        yield Caution(
+            code="identical-cases",
+            text=f"{count(len(shared), 'external case has', 'external cases have')} every value "
+            f"of a training case (rows {listing(second.lines[shared])}). If these are the same "
+            "people under other ids, the external figures are flattered.",
+        )
 
 
 def _few_events(data: Prepared) -> Iterator[Caution]:

@@ -32,6 +32,12 @@ def link(patients: Array, marks: Iterable[Sequence[Iterable[Hashable]]]) -> Arra
     return pd.factorize(np.array([root(patient) for patient in patients.tolist()]))[0]
 
 
+def in_both(marks: Sequence[Iterable[Hashable]], size: int) -> list[int]:
+    """Of the cases after the first `size`, those that share a mark with one of these."""
+    known = {mark for case in marks[:size] for mark in case}
+    return [n for n, case in enumerate(marks[size:]) if known.intersection(case)]
+
+
 def row_marks(values: Array) -> list[list[bytes]]:
     """A mark for each row whose values are too particular to recur by chance."""
     surprise = np.zeros(len(values))

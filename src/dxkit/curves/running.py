@@ -139,7 +139,7 @@ def _encoders(given: str | Path | Sequence[str | Path] | None, recipe: Recipe) -
     found = dict(zip(titles, names, strict=True))
     if len(names) == 1 and Path(names[0]).is_file():
         start = resolve(names[0], 0, recipe.pooling)
-        return {start.name: start.name} | found
+        return {start.name if start.revision else Path(start.name).name: start.name} | found
     return found
 
 

@@ -106,9 +106,11 @@ def resolve(name: str, size: int, pooling: str, usual: int = USUAL_SIZE) -> Enco
     if Path(name).is_file():
         stored = read_archive(Path(name), _File, "encoder", FORMAT).encoder
         return msgspec.structs.replace(stored, size=size or stored.size, pooling=pooling)
-    if Path(name).is_dir():
-        name, revision = str(Path(name).resolve()), None
-        folder = _local(name)
+    if Path(name).expanduser().is_dir():
+        folder, revision = _local(name).resolve(), None
+        # Model files get shared, and the path of a home folder holds its owner's name.
+        at_home = folder.is_relative_to(Path.home())
+        name = str("~" / folder.relative_to(Path.home()) if at_home else folder)
     else:
         name = _hub_name(name)
         folder = _snapshot(name, None)
@@ -158,9 +160,10 @@ def _checksums(folder: Path) -> tuple[str, str]:
 
 
 def _local(name: str) -> Path:
-    if not all((Path(name) / file).is_file() for file in (WEIGHTS, CONFIG)):
+    folder = Path(name).expanduser()
+    if not all((folder / file).is_file() for file in (WEIGHTS, CONFIG)):
         raise InputError(f"The encoder folder {name} must hold {WEIGHTS} and {CONFIG}.")
-    return Path(name)
+    return folder
 
 
 def _hub_name(name: str) -> str:

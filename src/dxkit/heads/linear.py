@@ -12,6 +12,7 @@ from dxkit.heads.scorers import Kernel, Linear, Regression, similarities
 from dxkit.heads.task import Task
 
 BUDGET = 20.0
+LARGE = 4000
 LANDMARKS = 256
 
 
@@ -39,7 +40,7 @@ def fit_ridge(task: Task) -> Linear:
     targets = (task.one_hot / shares - 1).astype(np.float32)
 
     def fit(x: Array) -> Linear:
-        ridge = Ridge(2.0 * task.x.shape[1], fit_intercept=False, copy_X=False).fit(x, targets)
+        ridge = _ridge(2.0 * task.x.shape[1], x).fit(x, targets)
         return Linear(ridge.coef_.T, np.log(shares))
 
     return _in_span(task, fit)
@@ -52,7 +53,7 @@ def fit_regression(task: Task) -> Regression:
     middle = amounts.logs.mean()
 
     def fit(x: Array) -> Linear:
-        ridge = Ridge(float(task.x.shape[1]), fit_intercept=False)
+        ridge = _ridge(task.x.shape[1], x).set_params(copy_X=True)
         weights = ridge.fit(x, amounts.logs - middle, task.weights).coef_
         return Linear(weights[:, None].astype(np.float32), np.array([middle], np.float32))
 
@@ -61,13 +62,23 @@ def fit_regression(task: Task) -> Regression:
     return Regression(_in_span(task, fit), amounts.cut, slope)
 
 
+def _is_large(x: Array) -> bool:
+    """Whether a few passes over the matrix cost less than its square does."""
+    return min(x.shape) > LARGE
+
+
+def _ridge(penalty: float, x: Array) -> Ridge:
+    solver = "sparse_cg" if _is_large(x) else "auto"
+    return Ridge(penalty, fit_intercept=False, copy_X=False, solver=solver, tol=3e-3)
+
+
 def _in_span(task: Task, fit: Callable[[Array], Linear]) -> Linear:
     """Fit a penalised linear model, on a smaller matrix that gives the same weights.
 
     With more features than cases, the solution lies in the span of the cases.
     """
     x = task.x
-    if x.shape[1] <= len(x):
+    if x.shape[1] <= len(x) or _is_large(x):
         return fit(x)
     if "span" not in task.shared:
         gram = x @ x.T

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from dxkit.arrays import Array
+from dxkit.arrays import Array, blocks
 from dxkit.heads.scorers import pull_back_unit
 
 LIMIT = 5.0
@@ -25,9 +25,11 @@ class Standardiser(msgspec.Struct, frozen=True, tag="standardiser"):
 
     @classmethod
     def fit(cls, values: Array) -> "Standardiser":
-        deviation = values.std(axis=0)
+        mean = values.mean(axis=0)
+        squares = sum(((block - mean) ** 2).sum(axis=0) for block in blocks(values))
+        deviation = np.sqrt(squares / len(values))
         floor = 1e-3 * deviation.mean() + 1e-12  # a dead channel must not amplify rounding
-        return cls(values.mean(axis=0), 1 / np.maximum(deviation, floor))
+        return cls(mean, 1 / np.maximum(deviation, floor))
 
     def deviations(self, values: Array) -> Array:
         scaled = values - self.mean

@@ -8,6 +8,7 @@ from dxkit.errors import UnreadablePictureError
 
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "JPEG2000", "GIF", "PPM")
 MAX_PIXELS = 80_000_000
+BURNT_IN = "burnt-in text"
 STACK = "has several pages or channels. Choose one with --channel, or save one to a file"
 
 

@@ -18,7 +18,7 @@ from pydicom.pixels.utils import get_j2k_parameters, pixel_array
 
 from dxkit.arrays import Array
 from dxkit.errors import UnreadablePictureError, reading
-from dxkit.io.decoding import decode
+from dxkit.io.decoding import BURNT_IN, decode
 
 # pydicom's own decoders for these are under the GPL, or are further packages.
 CODECS = {
@@ -32,8 +32,8 @@ CODECS = {
 
 def read_dicom(
     content: bytes, max_pixels: int, least: int = 0
-) -> tuple[Array, tuple[int, int], str]:
-    """The pixels, the width and height in the file, and the scanner and view.
+) -> tuple[Array, dict[str, float | str]]:
+    """The pixels, and facts about how they were made.
 
     Pixels are greys from 0 to 255 as float32, or colours as 8-bit RGB. With `least`, a
     compressed image may come at a lower resolution that has at least so many pixels a side.
@@ -55,7 +55,8 @@ def read_dicom(
                 colours = apply_color_lut(colours, dataset)[..., :3]
                 bits = 8 * colours.itemsize
             pixels = (colours >> max(0, bits - 8)).astype(np.uint8)
-        return pixels, (dataset.Columns, dataset.Rows), scanner(dataset)
+        facts = {"width": dataset.Columns, "height": dataset.Rows, "scanner": scanner(dataset)}
+        return pixels, facts | {BURNT_IN: str(dataset.get("BurnedInAnnotation", ""))}
 
 
 def scanner(dataset: Dataset) -> str:

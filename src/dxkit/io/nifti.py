@@ -13,6 +13,7 @@ from dxkit.errors import UnreadablePictureError, reading
 from dxkit.io.volume import AIR_HU, Volume, oriented, require_size, rescaled
 
 MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+MOST_EXTENSION_BYTES = 64 << 20
 CHUNK = 1 << 22
 
 
@@ -30,6 +31,8 @@ def read_nifti(content: bytes) -> Volume:
         require_size(shape)
         if header.get_data_dtype().kind not in "iuf":
             raise UnreadablePictureError("holds colours or complex numbers")
+        if header.get_data_offset() > MOST_EXTENSION_BYTES:
+            raise UnreadablePictureError("has a header of more than 64 MB")
         stored = np.empty(shape[2::-1], header.get_data_dtype())
         stream.read(max(header.get_data_offset(), header.single_vox_offset) - stream.tell())
         target = stored.reshape(-1).view(np.uint8).data

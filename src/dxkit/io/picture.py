@@ -27,8 +27,8 @@ class Shown:
     """A picture from 0 to 255: grey, perhaps with fractions, or RGB."""
 
     picture: Image.Image
-    stored_size: tuple[int, int]
-    scanner: str = ""
+    facts: dict[str, float | str]
+    """How it was made, such as its size in the file."""
 
 
 def show(content: bytes, size: int = 0, white: float = 0, revision: int = REVISION) -> Shown:
@@ -45,10 +45,11 @@ def show(content: bytes, size: int = 0, white: float = 0, revision: int = REVISI
     if is_dicom(content):
         from dxkit.io.dicom import read_dicom
 
-        pixels, stored_size, scanner = read_dicom(content, MAX_PIXELS, 2 * size * (revision > 1))
-        return Shown(Image.fromarray(pixels), stored_size, scanner)
+        pixels, facts = read_dicom(content, MAX_PIXELS, 2 * size * (revision > 1))
+        return Shown(Image.fromarray(pixels), facts)
     picture = decode(content, 2 * size)
-    return Shown(_displayed(picture, content, white, revision), picture.info["stored_size"])
+    facts = dict(zip(("width", "height"), picture.info["stored_size"], strict=True))
+    return Shown(_displayed(picture, content, white, revision), facts)
 
 
 def _displayed(picture: Image.Image, content: bytes, white: float, revision: int) -> Image.Image:

@@ -3,13 +3,15 @@
 import csv
 import datetime
 import hashlib
-import io
 import re
 import unicodedata
+import zipfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -25,6 +27,8 @@ Rows = list[tuple[int, list[Any]]]
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 20_000
 MAX_BYTES = 1 << 30
+LARGE = 50 << 20
+LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"}
 SUMMARY_ROW = re.compile(r"((grand |sub)?totals?|sum|mean|average|median)\s*:?", re.I)
 FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]*$|[+-]*$)")
@@ -107,7 +111,7 @@ def read_table(source: TableSource, sheet: str | None = None) -> Table:
         raise InputError(f"{path.name} is larger than 1 GiB, the limit for a table.")
     suffix = path.suffix.lower()
     if suffix == ".parquet":
-        table = _from_frame(_parquet(path), path.name, path.parent)
+        table = _from_frame(_parquet(path), path.name, path.absolute().parent)
     else:
         table = _from_rows(_sheet(path, sheet) if suffix in WORKBOOKS else _delimited(path), path)
     table.checksum = checksum(path)
@@ -130,8 +134,17 @@ def as_csv(frame: pd.DataFrame) -> bytes:
 
 
 def _parquet(path: Path) -> pd.DataFrame:
+    from pyarrow import parquet
+
     try:
+        about = parquet.read_metadata(path)
+        groups = map(about.row_group, range(about.num_row_groups))
+        if sum(group.total_byte_size for group in groups) > 2 * MAX_BYTES:
+            raise ValueError("it unpacks to more than 2 GiB, which is the limit.")
+        _require_size(path.name, about.num_rows, len(about.schema.to_arrow_schema()))
         return pd.read_parquet(path, dtype_backend="numpy_nullable")
+    except InputError:
+        raise
     except (ValueError, OSError) as error:
         raise InputError(f"{path.name} cannot be read as Parquet: {error}") from None
 
@@ -139,13 +152,17 @@ def _parquet(path: Path) -> pd.DataFrame:
 def _sheet(path: Path, name: str | None) -> Rows:
     from python_calamine import CalamineError, CalamineWorkbook
 
+    if zipfile.is_zipfile(path):
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+            if sum(entry.file_size for entry in archive.filelist) > MAX_BYTES:
+                raise InputError(f"{path.name} unpacks to more than 1 GiB, the limit for a table.")
     try:
         with CalamineWorkbook.from_path(path) as book:
             if name is not None and name not in book.sheet_names:
                 hint = suggestion(name, book.sheet_names)
                 raise InputError(f"{path.name} has no sheet `{name}`. {hint}")
             names = [name] if name else book.sheet_names
-            sheets = [book.get_sheet_by_name(one, load_merged_cells=False) for one in names]
+            sheets = [book.get_sheet_by_name(one) for one in names]
     except CalamineError as error:
         raise InputError(f"{path.name} cannot be read as a workbook: {error}.") from None
     tables = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1]
@@ -157,6 +174,10 @@ def _sheet(path: Path, name: str | None) -> Rows:
     sheet = (tables or sorted(sheets, key=lambda sheet: -sheet.height))[0]
     _require_size(path.name, sheet.height, sheet.width)
     rows = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        if left == right and top < len(rows) and left < len(rows[top]):
+            for row in rows[top + 1 : bottom + 1]:  # one value for several cases
+                row[left] = rows[top][left]
     return [(line, [_cell(value) for value in row]) for line, row in enumerate(rows, 1)]
 
 
@@ -174,11 +195,16 @@ def _delimited(path: Path) -> Rows:
         widths = Counter(len(row) for row in rows if len(row) > 1)
         return max(((rows, width) for width, rows in widths.items()), default=(0, 0))
 
+    def records() -> Iterator[list[str]]:
+        lines = (match[0] for match in LINE.finditer(text))
+        return csv.reader(lines, delimiter=max(",;\t|", key=fit), skipinitialspace=True)
+
     try:
-        reader = csv.reader(
-            io.StringIO(text, newline=""), delimiter=max(",;\t|", key=fit), skipinitialspace=True
-        )
-        rows = [(line, [cell.strip() for cell in row]) for line, row in enumerate(reader, 1)]
+        if text.count("\n") > MAX_ROWS or len(text) > LARGE:  # count first, keeping nothing
+            widths = Counter(len(row) for row in islice(records(), 2 * MAX_ROWS) if any(row))
+            if widths.total() > MAX_ROWS + 100 or max(widths, default=0) > MAX_COLUMNS:
+                _require_size(path.name, widths.total() - 1, max(widths))
+        rows = [(line, [cell.strip() for cell in row]) for line, row in enumerate(records(), 1)]
     except csv.Error as error:
         raise InputError(f"{path.name} cannot be read as a table: {error}.") from None
     if text.count('"') % 2 and (open_quote := [n for n, row in rows if "\n" in "".join(row)]):
@@ -226,7 +252,9 @@ def _from_rows(rows: Rows, path: Path) -> Table:
     for target, (_, row) in zip(cells, body, strict=True):
         target[: len(row)] = row[:width]
     columns = _named(path.name, [as_text(name) for name in header], list(cells.T))
-    return Table(path.name, path.parent, columns, np.array([n for n, _ in body]), notes=notes)
+    return Table(
+        path.name, path.absolute().parent, columns, np.array([n for n, _ in body]), notes=notes
+    )
 
 
 def _from_frame(frame: pd.DataFrame, name: str, folder: Path) -> Table:

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from dxkit.arrays import Array
-from dxkit.io.picture import ALL, Box, Shown, show, square
+from dxkit.io.picture import ALL, Box, show, square
 from dxkit.io.planes import fit_mask
 from dxkit.io.sources import Loaded
 from dxkit.items.item import Item, Items, Preparation, Setting
@@ -25,7 +25,7 @@ class Whole(Preparation, frozen=True, tag="whole"):
         shown = show(source.files[0], setting.size, setting.white, self.revision)
         mask, flags = setting.mask_of(source, shown.picture)
         item = Item(square(shown.picture, setting.size), shown.picture, ALL, mask)
-        return Items([item], shown.picture, mask, _facts(shown), flags)
+        return Items([item], shown.picture, mask, shown.facts, flags)
 
 
 class Anatomy(Preparation, frozen=True, tag="anatomy"):
@@ -55,7 +55,7 @@ class Anatomy(Preparation, frozen=True, tag="anatomy"):
         else:
             kept = np.dstack([np.ones_like(structures), structures == 1, structures > 1])
             pixels = pixels.mean(axis=2, keepdims=True) * kept
-        return Items([Item(pixels, picture, box, mask)], picture, mask, _facts(shown), flags)
+        return Items([Item(pixels, picture, box, mask)], picture, mask, shown.facts, flags)
 
 
 def around(mask: Array) -> Box:
@@ -81,8 +81,3 @@ def _equalised(pixels: Array, inside: Array, coloured: bool) -> Array:
     shares = counts / max(counts.sum(), 1) + 0.25 / 256
     curve = 255 * np.r_[0, shares.cumsum()] / shares.sum()
     return np.broadcast_to(np.interp(planes, np.arange(257), curve).astype("f4"), pixels.shape)
-
-
-def _facts(shown: Shown) -> dict[str, float | str]:
-    width, height = shown.stored_size
-    return {"width": width, "height": height, "scanner": shown.scanner}

@@ -15,7 +15,7 @@ from dxkit.arrays import Array
 
 def join(device: str) -> torch.device:
     """Meet the other processes, if there are any, and take this one's device."""
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+    if "TORCHELASTIC_RUN_ID" in os.environ:
         if device == "cuda":
             torch.cuda.set_device(device := f"cuda:{os.environ['LOCAL_RANK']}")
         if not distributed.is_initialized():

@@ -1,5 +1,6 @@
 """Running a pre-trained network quickly where gradients are needed."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -77,7 +78,7 @@ def seeded(seed: int, threads: int) -> Iterator[None]:
     before = torch.get_num_threads()
     with torch.random.fork_rng([]):
         torch.manual_seed(seed)
-        torch.set_num_threads(threads)
+        torch.set_num_threads(max(1, threads // int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
         try:
             yield
         finally:

@@ -1,6 +1,5 @@
 """Supervised contrastive pre-training, which survives being killed."""
 
-import os
 import pickle
 import time
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from dxkit.errors import InputError
 from dxkit.io.files import staged
 from dxkit.items.encoding import Encoding
 from dxkit.items.spool import Spool
+from dxkit.machine import is_first_process
 from dxkit.nets import augment, processes
 from dxkit.nets.loop import Training
 from dxkit.nets.losses import supcon_of_findings
@@ -42,8 +42,7 @@ class Contrast:
     def train(self, where: str, threads: int, checkpoint: Path, run: str) -> PooledNetwork:
         """`run` names the pictures, labels and settings, so that only the same run resumes."""
         recipe, device = self.recipe, processes.join(where)
-        local = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        with seeded(recipe.seed, max(1, threads // local)):
+        with seeded(recipe.seed, threads):
             network = self.encoding.encoder.build()
             unfreeze(network.body, recipe.layers)
             quick = Quick(network, self.encoding.encoder.size, device)
@@ -86,7 +85,7 @@ class Contrast:
                 if training.done % batches == 0:
                     log.info("Epoch %d: loss %.3f", training.done // batches, np.mean(losses))
                     losses = []
-                if time.monotonic() > saved + SAVE_SECONDS and os.environ.get("RANK", "0") == "0":
+                if time.monotonic() > saved + SAVE_SECONDS and is_first_process():
                     _save(checkpoint, run, training, learning)
                     saved = time.monotonic()
         return network

@@ -1,0 +1,131 @@
+"""Saliency: beside the `saliency` package, under random weights, and against boxes."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import saliency.core
+import torch
+from harness import clocked, picture_table, row, run_parts
+from msgspec.structs import replace
+from scipy.stats import spearmanr
+
+import dxkit
+from dxkit.encoders.weights import Learned
+from dxkit.saliency.explainer import Explainer
+from dxkit.saliency.gradients import Gradients
+from dxkit.saliency.target import Target
+
+PICTURES = 20
+
+
+@cache
+def boxed(data, finding):
+    """A model of one finding, and the boxed pictures of patients that it has not seen."""
+    table, boxes = picture_table(data, "nih_chest"), pd.read_csv(data / "nih_chest/boxes.csv")
+    boxes = boxes[boxes["finding"] == finding].drop_duplicates("image")[:60]
+    boxes["image"] = [str((data / "nih_chest" / path).resolve()) for path in boxes["image"]]
+    held = table["patient"].isin(table.merge(boxes, on="image")["patient"])
+    settings = {"inputs": "image", "resamples": 100, "saliency": "none", "audit": False}
+    model = dxkit.fit(table[~held], label=finding, **settings).model
+    return model, boxes, *model.read(boxes)
+
+
+def explained(data, finding, method, count, encoder=None):
+    model, _, cases, matrices = boxed(data, finding)
+    encoding = model.stored.encodings["image"]
+    encoding = replace(encoding, encoder=encoder or encoding.encoder)
+    explainer = Explainer(model.stored.pipeline, "image", encoding, model.machine, method)
+    for n, sources in enumerate(cases.files["image"][:count]):
+        yield explainer(sources, {"image": matrices["image"].take([n])}, 1)[0][0]
+
+
+def top(heat):
+    return heat >= np.quantile(heat, 0.8)
+
+
+def overlap(a, b):
+    return (top(a) & top(b)).sum() / (top(a) | top(b)).sum()
+
+
+def xrai(options):
+    """XRAI of the Effusion model on real X-rays, beside the package at its defaults."""
+    model, _, _, matrices = boxed(options.data, "Effusion")
+    encoding = model.stored.encodings["image"]
+    target = Target(
+        model.stored.pipeline,
+        {"image": matrices["image"].take([0])},
+        "image",
+        encoding.preparation,
+        1,
+    )
+    stock, quick = encoding.encoder.build(), Gradients(encoding.encoder, "cpu")
+
+    def slopes(vector):
+        return target.gradient(vector[None])[0]
+
+    def with_stock_torch(pictures, **_):
+        pictures = torch.tensor(pictures, dtype=torch.float32).permute(0, 3, 1, 2).contiguous()
+        vectors = stock(pictures.requires_grad_().permute(0, 2, 3, 1))
+        outer = torch.tensor(np.stack([slopes(one) for one in vectors.detach().numpy()]))
+        found = torch.autograd.grad(vectors, pictures, outer.float())[0].permute(0, 2, 3, 1)
+        return {saliency.core.base.INPUT_OUTPUT_GRADIENTS: found.numpy()}
+
+    def with_ours(pictures, **_):  # the same gradients sooner, for the comparison of the maps
+        found = quick.at(torch.tensor(np.asarray(pictures), dtype=torch.float32), slopes)
+        return {saliency.core.base.INPUT_OUTPUT_GRADIENTS: found}
+
+    def theirs(pixels, steps):
+        extra = saliency.core.XRAIParameters(steps=steps)
+        return saliency.core.XRAI().GetMask(pixels, with_ours, batch_size=4, extra_parameters=extra)
+
+    ours = explained(options.data, "Effusion", "xrai", PICTURES)
+    runs = [clocked(next, ours) for _ in range(PICTURES)]
+    pixels = [np.array(one.item.pixels) for _, one in runs]
+    peer = [clocked(saliency.core.XRAI().GetMask, one, with_stock_torch)[0] for one in pixels[:2]]
+    row("Median seconds, ours and theirs", np.median([s for s, _ in runs]), np.median(peer))
+    full, half = ([theirs(one, steps) for one in pixels] for steps in (100, 50))
+    row(
+        "IoU of the top fifth, ours",
+        np.mean(list(map(overlap, full, (one.heat for _, one in runs)))),
+    )
+    row("Theirs with itself at 50 steps", np.mean(list(map(overlap, full, half))))
+
+
+def randomised(options):
+    """Rank correlation of five maps with those after shuffling the weights within each layer."""
+    encoder = boxed(options.data, "Effusion")[0].stored.encodings["image"].encoder
+    torch.manual_seed(0)
+    state = {
+        name: one.flatten()[torch.randperm(one.numel())].view(one.shape)
+        for name, one in encoder.build().body.named_parameters()
+        if one.ndim == 4
+    }
+    shuffled = replace(encoder, learned=Learned.of(state, "shuffled"))
+    for method in ("quick", "xrai"):
+        real, random = (
+            explained(options.data, "Effusion", method, 5, one) for one in (None, shuffled)
+        )
+        pairs = zip(real, random, strict=True)
+        row(method, np.nanmean([spearmanr(a.heat.ravel(), b.heat.ravel())[0] for a, b in pairs]))
+
+
+def pointing(options):
+    """How often the peak lies in the box, beside the middle of the picture."""
+    row("Finding", "Method", "Pictures", "Peak", "Middle")
+    trials = [
+        (name, "quick", 60)
+        for name in ("Effusion", "Cardiomegaly", "Atelectasis", "Pneumonia", "Mass")
+    ]
+    for finding, method, count in [*trials, ("Effusion", "xrai", PICTURES)]:
+        hits, boxes = [], boxed(options.data, finding)[1].itertuples()
+        for one, box in zip(explained(options.data, finding, method, count), boxes, strict=False):
+            highest = np.argwhere(one.heat == one.heat.max())
+            peak = (highest.mean(axis=0)[::-1] + 0.5) / len(one.heat)
+            places = np.array([peak, [0.5, 0.5]]) * one.item.backdrop.size - [box.x, box.y]
+            hits.append(((places >= 0) & (places <= [box.w, box.h])).all(axis=1))
+        row(finding, method, len(hits), *np.mean(hits, axis=0))
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, xrai, randomised, pointing)

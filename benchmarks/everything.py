@@ -1,0 +1,19 @@
+"""Every benchmark, one after another. It takes some hours on two cores."""
+
+import subprocess
+import sys
+
+from harness import HERE, parser
+
+SCRIPTS = ("tables", "xrays", "embedding", "effusion", "foundation", "anatomy", "attribution")
+SCRIPTS += ("fusing", "volumes", "trust", "latency", "endurance")
+
+if __name__ == "__main__":
+    options, failed = parser(__doc__, peer=True).parse_args(), []
+    for name in SCRIPTS:
+        print(f"\n## {name}", flush=True)
+        peer = options.peer_python and name != "embedding"
+        command = [sys.executable, HERE / f"{name}.py", options.data]
+        if subprocess.run(command + ["--peer-python", options.peer_python] * bool(peer)).returncode:
+            failed.append(name)
+    sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)

@@ -1,0 +1,28 @@
+"""An epoch of contrastive training as torch's and timm's documentation would have it."""
+
+import sys
+
+import pandas as pd
+import timm
+import torch
+from pytorch_metric_learning.losses import SupConLoss
+from timm_embedding import Pictures
+from torchvision.transforms import v2
+
+if __name__ == "__main__":
+    table, share = pd.read_csv(sys.argv[1]), float(sys.argv[2])
+    model = timm.create_model("efficientnet_b0.ra_in1k", pretrained=True, num_classes=128)
+    layers = [own for module in model.modules() if (own := list(module.parameters(recurse=False)))]
+    for layer in layers[: round(len(layers) * (1 - share))]:
+        for parameter in layer:
+            parameter.requires_grad_(False)
+    changes = [v2.RandomResizedCrop(224, (0.7, 1)), v2.RandomRotation(8), v2.ColorJitter(0.2, 0.2)]
+    transform = v2.Compose([*changes, v2.ToImage(), v2.ToDtype(torch.float32, scale=True)])
+    pairs = torch.utils.data.StackDataset(
+        Pictures(list(table["image"]), transform), pd.factorize(table["label"])[0]
+    )
+    optimiser = torch.optim.AdamW(model.parameters(), 4e-4)
+    for pictures, labels in torch.utils.data.DataLoader(pairs, batch_size=64, shuffle=True):
+        optimiser.zero_grad()
+        SupConLoss()(model(pictures), labels).backward()
+        optimiser.step()

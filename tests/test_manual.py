@@ -1,0 +1,102 @@
+"""The manual's examples, run as typed on small synthetic cohorts with a tiny network."""
+
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+from synthetic import lab_table
+
+from dxkit import cli
+from dxkit.demos.chests import ct_cohort
+from dxkit.demos.effusion import synthetic_effusions
+from dxkit.demos.radiographs import biomarker_cohort
+from dxkit.demos.stains import outlined_fields, stain_cohort
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted(path.name for path in (ROOT / "docs").glob("*.md"))
+ONLY_PARSED = re.compile(r"dxkit (serve|demo|cache --clear)|--cluster")
+"""These wait, are slow or spoil the shared cache. Other tests run them."""
+
+
+def chests(folder, seed):
+    table, random = biomarker_cohort(folder, 48, seed), np.random.default_rng(seed)
+    found = table["NTproBNP"].str.strip("<>").astype(int) > 400
+    return table.rename(columns={"image": "xray"}).assign(
+        label=found * 1,
+        radiologist=(found != (random.random(48) < 0.1)) * 1,
+        Effusion=random.integers(2, size=48),
+        Edema=found * 1,
+        report=np.where(found, "Oedema.", "No oedema."),
+    )
+
+
+def labs(seed):
+    table = lab_table(seed=seed, prefix=f"{seed}-")
+    return table.assign(site=table["age"] % 3, sampled="2024-03-31")
+
+
+def tables(page, folder):
+    """The files that a page's examples name."""
+    names = ("cohort", "new", "other", "archive", "outlined")
+    if page in ("pictures.md", "xrays.md", "masks.md"):
+        found = {name: chests(folder, seed) for seed, name in enumerate(names)}
+        return found | {"new": found["new"][:2]}
+    if page == "stains.md":
+        return {"cohort": stain_cohort(folder, 24, 0), "outlined": outlined_fields(folder, 10, 1)}
+    if page == "ct.md":
+        table = ct_cohort(folder, 15, 0).query("label in ['focal', 'miliary']")
+        return {"cohort": table, "new": table[:1]}
+    if page == "effusion.md":
+        table = synthetic_effusions((20,) * 5, seed=1)
+        named = {
+            "fluid_ada": "ADA",
+            "fluid_lymphocytes": "lymphocytes",
+            "fluid_neutrophils": "neutrophils",
+        }
+        return {"cohort": table.rename(columns=named)}
+    found = {name: labs(seed) for seed, name in enumerate(names)}
+    export = found["cohort"][["patient"]].assign(time="2024-03-30", test="Na", value=range(120))
+    if page == "README.md":
+        found["cohort"] = found["cohort"].rename(columns={"label": "diagnosis"})
+    return found | {"labs": export}
+
+
+def quick(command, words, encoder):
+    """Options that make a command quick, where it takes them and the example does not give them."""
+    wanted = {"--encoder": encoder["encoder"], "--image-size": 64, "--epochs": 1, "--steps": 40}
+    wanted |= {"--resamples": 100, "--folds": 4 if command != "compare" else 2}
+    if command in ("predict", "explain", "recalibrate", "cache") or "apply" in words:
+        return []
+    usage = cli.build_parser()
+    given = [[option, str(value)] for option, value in wanted.items() if option not in words]
+    known = [pair for pair in given if not usage.parse_known_args(words + pair)[1]]
+    return [word for pair in known for word in pair] + ["--overwrite"] * (command == "fit")
+
+
+@pytest.mark.parametrize("page", [*PAGES, "README.md"])
+def test_the_examples_run(page, encoder, tmp_path, monkeypatch, capsys):
+    text = (ROOT / "docs" / page if page in PAGES else ROOT / page).read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    for program in re.findall(r"```python\n(.*?)```", text, re.S):
+        exec(program, {})
+    blocks = "\n".join(re.findall(r"```(?:sh|bash)\n(.*?)```", text, re.S)).replace("\\\n", "")
+    lines = [line for line in blocks.splitlines() if line.startswith("dxkit ")]
+    (folder := tmp_path / "files").mkdir()
+    for name, table in tables(page, folder).items() if lines else ():
+        table.to_csv(f"{name}.csv", index=False)
+    for line in lines:
+        words = shlex.split(line, comments=True)[1:]
+        assert cli.build_parser().parse_args(words)
+        if not ONLY_PARSED.search(line) and "--recipe effusion" not in line:
+            assert cli.main(words + quick(words[0], words, encoder)) == 0, capsys.readouterr().err
+
+
+@pytest.mark.parametrize("page", [*PAGES, "README.md"])
+def test_the_links_lead_somewhere(page):
+    path = ROOT / "docs" / page if page in PAGES else ROOT / page
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text("utf-8")):
+        assert (target := path.parent / name if name else path).exists()
+        headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings]
