@@ -29,7 +29,7 @@ def monai(options):
     """MONAI's U-Net on the same 250 chests, after so many seconds of training."""
     if options.peer_python:
         picture_table(options.data, "nih_chest")[:250].to_csv(table := options.folder / "m.csv")
-        print(timed(options.peer_python, HERE / "peers/monai_unet.py", table, 90, 180, 360).output)
+        print(timed(options.peer_python, HERE / "peers/monai_unet.py", table, 90, 180).output)
 
 
 def masks(options):

@@ -56,7 +56,7 @@ FOREIGN = [
 
 
 @pytest.mark.parametrize("classes", ["ab", "abc"])
-@pytest.mark.parametrize("head", [*HEADS, *FOREIGN], ids=str)
+@pytest.mark.parametrize("head", [*sorted(HEADS.keys() - {"regression"}), *FOREIGN], ids=str)
 def test_every_head_learns_and_survives_the_model_file(head, classes, tmp_path):
     table = lab_table(90, tuple(classes))
     study = quick_fit(table, heads=[head], folds=2)

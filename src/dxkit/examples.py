@@ -11,6 +11,7 @@ from dxkit.combining import DELIVERED
 from dxkit.inputs import InputReader
 from dxkit.io.decoding import BURNT_IN
 from dxkit.items.encoding import Encoding
+from dxkit.items.pictures import Anatomy, Whole
 from dxkit.learner import Fold, Trained
 from dxkit.machine import Machine
 from dxkit.prepared import Prepared
@@ -82,7 +83,7 @@ def _of(name: str, data: Prepared, trained: Trained, reader: InputReader) -> dic
     }
     if masked:
         result["masks"] = _montage(data, name, encoding, machine, masked)
-    if masked and not encoding.preparation.volumes:  # each scan would take seconds
+    if masked and isinstance(encoding.preparation, Whole | Anatomy):  # others see only the mask
         cases = [n for n in masked if usable[n] and cohort.labels[n] == label][:FOR_SHARE]
         quick = machine.overlap(lambda case: explain(case, "quick"), cases)
         if shares := [share for own in quick for one in own if (share := _inside(one))]:

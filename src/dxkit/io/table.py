@@ -162,7 +162,7 @@ def _sheet(path: Path, name: str | None) -> Rows:
                 hint = suggestion(name, book.sheet_names)
                 raise InputError(f"{path.name} has no sheet `{name}`. {hint}")
             names = [name] if name else book.sheet_names
-            sheets = [book.get_sheet_by_name(one) for one in names]
+            sheets = [book.get_sheet_by_name(one, load_merged_cells=True) for one in names]
     except CalamineError as error:
         raise InputError(f"{path.name} cannot be read as a workbook: {error}.") from None
     tables = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1]

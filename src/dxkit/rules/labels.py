@@ -104,7 +104,6 @@ def _from_reports(table: Table, name: str) -> None:
         raise InputError(table.absent(name, "--reports"))
     labels = np.array([label_report(text) for text in table.text(column)], object)
     table.columns[FROM_REPORTS], table.spent[column] = labels, "the label is derived from it"
-    table.notes.append(
-        f"Labels were derived from `{column}` by rules, and are noisy. "
-        f"{count(int((labels == '').sum()), 'report')} gave no clear answer."
-    )
+    table.notes.append(f"Labels were derived from `{column}` by rules, and are noisy.")
+    if unclear := int((labels == "").sum()):
+        table.notes.append(f"{count(unclear, 'report')} gave no clear answer.")

@@ -90,13 +90,13 @@ class Explainer:
         return self._occluded(pixels, lambda vector: target(replaced(vector))), "occlusion"
 
     def _occluded(self, pixels: Array, value: Callable[[Array], float]) -> Array:
-        """How far the value falls when a square is painted over in the picture's mean."""
+        """How far the value falls when a square is painted over, in grey or as empty."""
         side = len(pixels)
         starts = np.linspace(0, side - side // 4, OCCLUSION_STEPS - 1).astype(int)
         offsets = np.arange(side) - starts[:, None]
         spans = (offsets >= 0) & (offsets < side // 4)
         squares = (spans[:, None, :, None] & spans[None, :, None, :]).reshape(-1, side, side)
-        blank = pixels.mean(axis=(0, 1))
+        blank = (np.mean if self.encoding.preparation.exposure_varies else np.min)(pixels, (0, 1))
         covered = [pixels, *(np.where(one[..., None], blank, pixels) for one in squares)]
         whole, *others = map(value, self._runtime(covered, "f32"))
         falls = np.tensordot(whole - np.array(others), squares, 1)

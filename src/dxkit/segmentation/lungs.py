@@ -9,6 +9,7 @@ from dxkit.io.volume import Volume
 
 WORKING_MM = 2.5
 LUNG_HU, AIRWAY_HU = -400, -850
+VESSEL_MM2 = 300
 LEAST_ML = 150
 TIGHT_MM, GENEROUS_MM = 4, 22
 IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], [(1, 1), (0, 0), (0, 0)])
@@ -36,7 +37,7 @@ def find_lungs(volume: Volume, generous: bool) -> Array:
         mask[box] |= _closed(side[box], GENEROUS_MM if generous else TIGHT_MM, spacing)
     if generous:
         mask = ndimage.binary_dilation(mask, IN_PLANE)
-    return _enlarged(_filled(mask), steps, volume.voxels.shape)
+    return _enlarged(_filled(mask, spacing), steps, volume.voxels.shape)
 
 
 def _inner_air(air: Array) -> Array:
@@ -115,9 +116,14 @@ def _closed(inside: Array, radius_mm: float, spacing: Array) -> Array:
     return inside | closed[tuple(slice(margin, -margin) for margin in margins)]
 
 
-def _filled(mask: Array) -> Array:
-    numbered = ndimage.label(~np.pad(mask, [(0, 0), (1, 1), (1, 1)]), IN_PLANE)[0]
-    return (numbered != numbered[:, :1, :1])[:, 1:-1, 1:-1]
+def _filled(mask: Array, spacing: Array) -> Array:
+    """With vessels and what lung surrounds on all sides, but not the dome of the diaphragm."""
+    outside = ~np.pad(mask, 1)
+    flat = ndimage.label(outside, IN_PLANE)[0]
+    enclosed = flat != flat[:, :1, :1]
+    outside &= ~enclosed | (np.bincount(flat.ravel()) * spacing[1] * spacing[2] > VESSEL_MM2)[flat]
+    solid = ndimage.label(outside)[0]
+    return (solid != solid[0, 0, 0])[1:-1, 1:-1, 1:-1]
 
 
 def _enlarged(mask: Array, steps: Array, shape: tuple[int, ...]) -> Array:

@@ -55,7 +55,7 @@ class UNet(nn.Module):
         known = segmenter.architecture.isidentifier() and timm.is_model(segmenter.architecture)
         if not known or re.search("pretrained|checkpoint|cache", str(segmenter.arguments)):
             raise InputError(f"The segmenter’s network `{segmenter.architecture}` is unknown.")
-        body = timm.create_model(segmenter.architecture, num_classes=0, **segmenter.arguments)
+        body = timm.create_model(segmenter.architecture, **segmenter.arguments | {"num_classes": 0})
         network = cls(body, len(segmenter.structures), bool(segmenter.size))
         network.load_state_dict(segmenter.learned.state())
         return network.requires_grad_(False)

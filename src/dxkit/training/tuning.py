@@ -24,7 +24,7 @@ from dxkit.nets.quick import Quick, seeded, unfreeze
 from dxkit.recipe import Recipe
 
 BATCH = 32
-RATE, HEAD_RATE = 1e-4, 1e-4
+RATE = 1e-4
 BETA = 0.9999
 DROPOUT = 0.75
 LEAST_GAIN = 0.002
@@ -71,7 +71,7 @@ class Tuner:
             size = -(-min(BATCH, len(items)) // processes.count()) * processes.count()
             batches, random = -(-len(items) // size), np.random.default_rng(recipe.seed)
             rate = recipe.learning_rate or RATE
-            rates = [(network.parameters(), rate), (head.parameters(), HEAD_RATE)]
+            rates = [(network.parameters(), rate), (head.parameters(), head.rate)]
             training = Training(rates, recipe.epochs * batches, 0.05, 0.05, shared=True)
             learning = nn.ParameterList(
                 p for g in training.optimiser.param_groups for p in g["params"]
@@ -102,7 +102,8 @@ class Tuner:
                     elif now[1] - best[1] >= recipe.patience:
                         break
             learning.load_state_dict(best[2])
-            learned = network.learned(f"fine-tuned, keeping epoch {best[1]}", [])
+            how = f"fine-tuned to epoch {best[1]}" if best[1] else "not improved by fine-tuning"
+            learned = network.learned(how, [])
             encoder = replace(self.encoding.encoder, learned=learned)
             return head.scorer(), encoder, embed(np.arange(len(self.items)))
 
@@ -130,6 +131,8 @@ class _Head(nn.Module):
         outputs = 1 if self.regression else task.n_classes
         self.hidden = nn.Linear(width, hidden) if hidden else None
         self.out = nn.Linear(hidden or width, outputs)
+        # Adam moves every weight alike, so a wide probe would be thrown far by one step.
+        self.rate = RATE if hidden else 0.1 / width
         start: Any = self.regression.model if self.regression else fit_linear(task)
         with torch.no_grad():
             self.out.weight[:] = 0 if hidden else torch.tensor(start.weights.T)
