@@ -15,11 +15,12 @@ from dxkit.items.copies import thumbnails
 from dxkit.prepared import Prepared
 
 ALARM, LEAST_BOUND = 0.75, 0.6
+RARELY = 0.03
 MOST_LEVELS = 30
 MEANINGS = {
     "metadata": "Nothing but how cases were examined ({})",
     "thumbnail": "A 16 × 16 thumbnail of `{}`",
-    "outside": "A thumbnail of `{}` with everything under the mask blanked",
+    "outside": "A thumbnail of `{}` blanked wherever the masks lie",
 }
 
 
@@ -71,9 +72,11 @@ def _views(sets: Sequence[Prepared]) -> Iterator[tuple[str, str, Array]]:
         have = np.array([sight is not None for sight in firsts])
         small = thumbnails([sight.thumbnail for sight in present])
         pictures.append(("thumbnail", name, _halved(small, have)))
-        if np.mean([bool(sight.inside) for sight in present]) > 0.5:
-            inside = thumbnails([one.inside or b"\xff" * len(one.thumbnail) for one in present])
-            pictures.append(("outside", name, _halved(small * (inside == 0), have)))
+        if masks := [sight.inside for sight in present if sight.inside]:
+            # One blank for all, or its outline would still show the anatomy.
+            outside = (thumbnails(masks) > 0).mean(axis=0) < RARELY
+            if outside.mean() > 0.1:
+                pictures.append(("outside", name, _halved(small * outside, have)))
     varied = {key: column for key, column in facts.items() if pd.Series(column).nunique() > 1}
     if varied:
         yield "metadata", listing(varied, 5), np.hstack([_coded(c) for c in varied.values()])

@@ -4,14 +4,15 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from dxkit.arrays import Array
+from dxkit.arrays import Array, blocks
 from dxkit.items.embedder import THUMBNAIL, Sight
 
 LIKENESS = 0.9
 """The least correlation between the fine detail of two copies."""
-APART = 8
-"""How many times nearer than pictures usually come to each other two copies must be."""
+APART = 6
+"""How many times nearer two copies must be to each other than to the rest."""
 MOST_COPIES = 5
+LEAST_PICTURES = 8
 BLOCK = 1024
 
 
@@ -20,7 +21,7 @@ def picture_marks(cases: Sequence[Sequence[Sight]]) -> list[list[Hashable]]:
     marks: list[list[Hashable]] = [[sight.digest for sight in case] for case in cases]
     distinct = {sight.digest: sight for case in cases for sight in case}
     digests = list(distinct)
-    if len(digests) < 2:
+    if len(digests) < LEAST_PICTURES:
         return marks
     shared: dict[str, list[Hashable]] = {}
     for pair in near_copies(thumbnails([sight.thumbnail for sight in distinct.values()])):
@@ -40,15 +41,18 @@ def near_copies(small: Array) -> list[tuple[int, int]]:
     detail = (small[:, 1:-1, 1:-1] - around / 4).reshape(len(small), -1)
     detail = np.sign(detail) * np.sqrt(abs(detail).clip(0.5) - 0.5)  # or borders would dominate
     detail /= np.maximum(np.linalg.norm(detail, axis=1, keepdims=True), 1e-6)
-    pairs, usual = [], []
+    best: list[tuple[float, int, int]] = []
     for start in range(0, len(detail), BLOCK):
         likeness = detail[start : start + BLOCK] @ detail[: start + BLOCK].T
-        np.fill_diagonal(likeness[:, start:], 0)
-        # Not the very nearest, which is a copy of every picture if the whole set was copied.
-        rank = min(MOST_COPIES, likeness.shape[1] - 1)
-        usual += np.sort(likeness[:64], axis=1)[:, -1 - rank].tolist()
         rows, columns = np.nonzero(likeness > LIKENESS)
-        if len(rows) <= MOST_COPIES * len(likeness):  # more, and the pictures are simply plain
-            pairs += [(likeness[a, b], b, start + a) for a, b in zip(rows, columns, strict=True)]
-    least = 1 - (1 - np.median(usual)) / APART
-    return [(int(a), int(b)) for alike, a, b in pairs if a < b and alike > least]
+        earlier = columns < start + rows
+        if earlier.sum() <= MOST_COPIES * len(likeness):  # more, and the pictures are simply plain
+            pairs = zip(rows[earlier].tolist(), columns[earlier].tolist(), strict=True)
+            best += [(likeness[a, b], b, start + a) for a, b in pairs]
+    # Not the very nearest others, which may be further copies.
+    rank = -2 - min(MOST_COPIES, len(detail) // 4)
+    suspects = np.unique([pair[1:] for pair in best]).astype(int)
+    others = np.zeros(len(detail))
+    for block in blocks(suspects):
+        others[block] = np.partition(detail[block] @ detail.T, rank, axis=1)[:, rank]
+    return [(a, b) for alike, a, b in best if APART * (1 - alike) < 1 - others[[a, b]].max() - 1e-3]
