@@ -9,10 +9,27 @@ import dxkit
 from dxkit.store import FORMAT
 
 FIXTURES = Path(__file__).with_name("fixtures")
+CASES = {
+    "format-1": "synthetic-cases",
+    "format-1-pictures": "synthetic-pictures",
+    "format-2": "synthetic-pictures",
+}
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_a_stored_model_predicts_as_it_did(version):
-    found = dxkit.predict(FIXTURES / f"format-{version}.dxkit", FIXTURES / "synthetic-cases.csv")
-    expected = pd.read_csv(FIXTURES / f"format-{version}.csv", keep_default_na=False)
+def test_the_newest_format_has_a_fixture():
+    assert f"format-{FORMAT}" in CASES
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_stored_model_predicts_as_it_did(name):
+    model = dxkit.load(FIXTURES / f"{name}.dxkit", encoder=FIXTURES / "tiny-encoder")
+    found = model.predict(FIXTURES / f"{CASES[name]}.csv")
+    expected = pd.read_csv(FIXTURES / f"{name}.csv", keep_default_na=False)
     pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, atol=2e-3)
+
+
+def test_a_stored_encoder_and_segmenter_still_work(monkeypatch):
+    monkeypatch.chdir(FIXTURES)  # the encoder names its starting weights from here
+    options = {"encoder": "encoder-1.dxkit", "mask": "segmenter-1.dxkit", "inputs": "image"}
+    found = dxkit.embed("synthetic-pictures.csv", **options)["image"][0]
+    assert found == pytest.approx(pd.read_csv("encoder-1.csv")["vector"].to_numpy(), abs=2e-3)

@@ -97,6 +97,7 @@ def test_the_examples_run(page, encoder, tmp_path, monkeypatch, capsys):
 def test_the_links_lead_somewhere(page):
     path = ROOT / "docs" / page if page in PAGES else ROOT / page
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text("utf-8")):
-        assert (target := path.parent / name if name else path).exists()
+        target = path.parent / name if name else path
+        assert target.exists()
         headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M) if anchor else [""]
         assert anchor in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings]

@@ -64,6 +64,13 @@ def test_sixteen_bits_of_colour_keep_their_levels(encode):
     np.testing.assert_allclose(read_picture(encode(stored), 2), stored / 4095 * 255, atol=0.5)
 
 
+def test_sixteen_bits_of_colour_with_a_wrong_checksum_are_refused():
+    content = bytearray(imagecodecs.png_encode(np.ones((4, 4, 3), np.uint16)))
+    content[-14] ^= 1
+    with pytest.raises(UnreadablePictureError, match="PNG file that cannot be read"):
+        read_picture(bytes(content), 4)
+
+
 def test_a_transformers_model_gives_its_own_embedding(tmp_path):
     import torch
     import transformers

@@ -17,7 +17,7 @@ from dxkit.evaluation.curves import class_curves
 from dxkit.evaluation.delong import delong
 from dxkit.evaluation.performance import Evaluation
 from dxkit.predictions import Predictions
-from dxkit.splits import assign_folds, nested_splits
+from dxkit.splits import assign_folds, drawing_order, hold_out_splits, nested_splits
 
 seeds = st.integers(0, 10_000)
 
@@ -195,6 +195,17 @@ def test_no_split_at_any_depth_separates_a_patient(seed, n_folds):
 
 
 @given(seeds)
+def test_hold_outs_and_draws_keep_patients_apart_and_classes_present(seed):
+    random = np.random.default_rng(seed)
+    labels, groups = random.permutation(np.arange(60) % 3), random.integers(25, size=60)
+    for split in hold_out_splits(labels, groups, assign_folds(labels, groups, 3, seed), seed):
+        parts = [set(groups[part]) for part in (split.train, split.inner[0].test, split.test)]
+        assert sum(map(len, parts)) == len(set(groups)) == len(set.union(*parts))
+    order = drawing_order(labels, [seed])
+    assert sorted(order) == list(range(60)) and list(np.bincount(labels[order[:6]])) == [2, 2, 2]
+
+
+@given(st.integers(0, 10**6))
 def test_folds_are_stratified(seed):
     labels = np.random.default_rng(seed).choice(3, 100, p=[0.8, 0.15, 0.05])
     folds = assign_folds(labels, np.arange(100), 5, seed)

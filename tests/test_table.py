@@ -1,5 +1,7 @@
 """Tables as people save them."""
 
+import zipfile
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -68,6 +70,20 @@ def test_a_broken_file_gets_its_cause(tmp_path, content, message):
 def test_a_damaged_binary_table_gets_a_message(tmp_path, name):
     with pytest.raises(InputError, match="cannot be read"):
         read(tmp_path, CLEAN, name)
+
+
+def test_a_workbook_without_a_sheet_and_a_table_past_the_limit_are_refused(tmp_path):
+    pd.DataFrame({"a": [1, 2], "b": [3, 4]}).to_excel(tmp_path / "whole.xlsx")
+    with (
+        zipfile.ZipFile(tmp_path / "whole.xlsx") as old,
+        zipfile.ZipFile(tmp_path / "t.xlsx", "w") as new,
+    ):
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b"<sheet ", b"<other "))
+    (tmp_path / "t.csv").write_text("a,b\n" * 1_100_000)
+    for name, message in (("t.xlsx", "no sheet"), ("t.csv", "The limits are")):
+        with pytest.raises(InputError, match=message):
+            read_table(tmp_path / name)
 
 
 def test_a_merged_cell_gives_its_value_to_every_row(tmp_path):

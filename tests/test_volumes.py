@@ -130,8 +130,9 @@ def test_a_gap_is_filled_and_reported():
         (read_nifti, gzip.compress(nifti())[:-30], "cut short|cannot be read"),
         (read_nifti, nifti(dim=[3, 30000, 30000, 30000, 1, 1, 1, 1]), "more than"),
         (read_nifti, b"", "empty"),
+        (read_nifti, nifti(dim=[3, 8, 6, 0, 1, 1, 1, 1]), "one volume"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_an_ambiguous_or_damaged_scan_is_refused(read, content, message):
     with pytest.raises(UnreadablePictureError, match=message):

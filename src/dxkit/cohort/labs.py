@@ -9,7 +9,8 @@ from dxkit.arrays import Array
 from dxkit.cohort.categories import encode, find_levels
 from dxkit.errors import InputError, Problems, count, listing
 from dxkit.io.numbers import is_missing
-from dxkit.io.table import MAX_COLUMNS, Table, TableSource, plain, read_table
+from dxkit.io.rows import MAX_COLUMNS
+from dxkit.io.table import Table, TableSource, plain, read_table
 from dxkit.io.times import read_times
 from dxkit.recipe import Recipe
 

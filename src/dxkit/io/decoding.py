@@ -32,6 +32,6 @@ def decode(content: bytes, least: int = 0) -> Image.Image:
         raise UnreadablePictureError("is empty or is not a picture") from None
     except Image.DecompressionBombError:
         raise UnreadablePictureError(f"has more than {MAX_PIXELS:,} pixels") from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError) as error:
         raise UnreadablePictureError(f"is damaged ({error})") from None
     return picture

@@ -24,7 +24,7 @@ def read_nifti(content: bytes) -> Volume:
         stream = igzip.open(stream) if content[:2] == b"\x1f\x8b" else stream
         header = _header(stream)
         shape = header.get_data_shape()
-        if len(shape) < 3 or np.prod(shape[3:]) != 1:
+        if len(shape) < 3 or min(shape) < 1 or np.prod(shape[3:]) != 1:
             raise UnreadablePictureError(
                 f"has the shape {shape}, and must be one volume of three axes"
             )

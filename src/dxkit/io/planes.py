@@ -24,7 +24,8 @@ def read_planes(content: bytes) -> tuple[Array, bool]:
     if is_deep_colour(picture, content):
         import imagecodecs
 
-        stored = imagecodecs.png_decode(content)
+        with reading("a PNG file"):
+            stored = imagecodecs.png_decode(content)
         return np.moveaxis(stored[..., : 3 if stored.shape[2] > 2 else 1], 2, 0), True
     if picture.mode in ("P", "1") or len(picture.getbands()) > 1:
         picture = picture.convert("RGB")

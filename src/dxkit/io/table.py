@@ -1,17 +1,11 @@
 """Reading a table from CSV, TSV, a workbook, Parquet or a DataFrame, and writing one."""
 
-import csv
-import datetime
 import hashlib
 import re
 import unicodedata
-import zipfile
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -19,17 +13,19 @@ import numpy as np
 import pandas as pd
 
 from dxkit.arrays import Array
-from dxkit.errors import InputError, count, listing, suggestion
+from dxkit.errors import InputError, listing, suggestion
 from dxkit.io.files import checksum, staged
+from dxkit.io.rows import (
+    MAX_BYTES,
+    WORKBOOKS,
+    Rows,
+    as_cell,
+    delimited_rows,
+    parquet_frame,
+    require_size,
+    sheet_rows,
+)
 
-Rows = list[tuple[int, list[Any]]]
-
-MAX_ROWS = 1_000_000
-MAX_COLUMNS = 20_000
-MAX_BYTES = 1 << 30
-LARGE = 50 << 20
-LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"}
 SUMMARY_ROW = re.compile(r"((grand |sub)?totals?|sum|mean|average|median)\s*:?", re.I)
 FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]*$|[+-]*$)")
 
@@ -111,9 +107,11 @@ def read_table(source: TableSource, sheet: str | None = None) -> Table:
         raise InputError(f"{path.name} is larger than 1 GiB, the limit for a table.")
     suffix = path.suffix.lower()
     if suffix == ".parquet":
-        table = _from_frame(_parquet(path), path.name, path.absolute().parent)
+        table = _from_frame(parquet_frame(path), path.name, path.absolute().parent)
     else:
-        table = _from_rows(_sheet(path, sheet) if suffix in WORKBOOKS else _delimited(path), path)
+        table = _from_rows(
+            sheet_rows(path, sheet) if suffix in WORKBOOKS else delimited_rows(path), path
+        )
     table.checksum = checksum(path)
     return table
 
@@ -133,93 +131,6 @@ def as_csv(frame: pd.DataFrame) -> bytes:
     return safe.rename(columns=guard).to_csv(index=False, lineterminator="\n").encode()
 
 
-def _parquet(path: Path) -> pd.DataFrame:
-    from pyarrow import parquet
-
-    try:
-        about = parquet.read_metadata(path)
-        groups = map(about.row_group, range(about.num_row_groups))
-        if sum(group.total_byte_size for group in groups) > 2 * MAX_BYTES:
-            raise ValueError("it unpacks to more than 2 GiB, which is the limit.")
-        _require_size(path.name, about.num_rows, len(about.schema.to_arrow_schema()))
-        return pd.read_parquet(path, dtype_backend="numpy_nullable")
-    except InputError:
-        raise
-    except (ValueError, OSError) as error:
-        raise InputError(f"{path.name} cannot be read as Parquet: {error}") from None
-
-
-def _sheet(path: Path, name: str | None) -> Rows:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    if zipfile.is_zipfile(path):
-        with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-            if sum(entry.file_size for entry in archive.filelist) > MAX_BYTES:
-                raise InputError(f"{path.name} unpacks to more than 1 GiB, the limit for a table.")
-    try:
-        with CalamineWorkbook.from_path(path) as book:
-            if name is not None and name not in book.sheet_names:
-                hint = suggestion(name, book.sheet_names)
-                raise InputError(f"{path.name} has no sheet `{name}`. {hint}")
-            names = [name] if name else book.sheet_names
-            sheets = [book.get_sheet_by_name(one, load_merged_cells=True) for one in names]
-    except CalamineError as error:
-        raise InputError(f"{path.name} cannot be read as a workbook: {error}.") from None
-    tables = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1]
-    if len(tables) > 1:
-        raise InputError(
-            f"{path.name} has tables on several sheets: {listing(s.name for s in tables)}. "
-            "Name one with --sheet."
-        )
-    sheet = (tables or sorted(sheets, key=lambda sheet: -sheet.height))[0]
-    _require_size(path.name, sheet.height, sheet.width)
-    rows = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
-        if left == right and top < len(rows) and left < len(rows[top]):
-            for row in rows[top + 1 : bottom + 1]:  # one value for several cases
-                row[left] = rows[top][left]
-    return [(line, [_cell(value) for value in row]) for line, row in enumerate(rows, 1)]
-
-
-def _delimited(path: Path) -> Rows:
-    try:
-        text = path.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise InputError(f'{path.name} is not UTF-8 text. Save it as "CSV UTF-8" or as .xlsx.')
-
-    def fit(delimiter: str) -> tuple[int, int]:
-        """How many of the first rows agree on a width, which decimal commas rarely do."""
-        rows = csv.reader(text[:200_000].splitlines()[:100], delimiter=delimiter)
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        return max(((rows, width) for width, rows in widths.items()), default=(0, 0))
-
-    def records() -> Iterator[list[str]]:
-        lines = (match[0] for match in LINE.finditer(text))
-        return csv.reader(lines, delimiter=max(",;\t|", key=fit), skipinitialspace=True)
-
-    try:
-        if text.count("\n") > MAX_ROWS or len(text) > LARGE:  # count first, keeping nothing
-            widths = Counter(len(row) for row in islice(records(), 2 * MAX_ROWS) if any(row))
-            if widths.total() > MAX_ROWS + 100 or max(widths, default=0) > MAX_COLUMNS:
-                _require_size(path.name, widths.total() - 1, max(widths))
-        rows = [(line, [cell.strip() for cell in row]) for line, row in enumerate(records(), 1)]
-    except csv.Error as error:
-        raise InputError(f"{path.name} cannot be read as a table: {error}.") from None
-    if text.count('"') % 2 and (open_quote := [n for n, row in rows if "\n" in "".join(row)]):
-        raise InputError(f"{path.name}, row {open_quote[-1]}: a quotation mark is never closed.")
-    return rows
-
-
-def _cell(value: Any) -> str | float:
-    if isinstance(value, float):
-        return "" if np.isnan(value) else value
-    if isinstance(value, datetime.date):
-        return value.isoformat()
-    return "" if value is None else str(value).strip()
-
-
 def _from_rows(rows: Rows, path: Path) -> Table:
     def filled(row: list[Any]) -> int:
         return len(row) - row.count("")
@@ -230,7 +141,7 @@ def _from_rows(rows: Rows, path: Path) -> Table:
     widest = max(filled(row) for _, row in rows[:100])
     start = next(n for n, (_, row) in enumerate(rows) if filled(row) > widest / 2)
     (header_line, header), body = rows[start], rows[start + 1 :]
-    _require_size(path.name, len(body), len(header))
+    require_size(path.name, len(body), len(header))
     notes = [f"The header is on row {header_line}; what is above it is not read."] if start else []
 
     if repeats := [line for line, row in body if row == header]:
@@ -258,7 +169,7 @@ def _from_rows(rows: Rows, path: Path) -> Table:
 
 
 def _from_frame(frame: pd.DataFrame, name: str, folder: Path) -> Table:
-    _require_size(name, *frame.shape)
+    require_size(name, *frame.shape)
     if any(level is not None and level not in frame.columns for level in frame.index.names):
         frame = frame.reset_index()
     vectors = {}
@@ -270,7 +181,7 @@ def _from_frame(frame: pd.DataFrame, name: str, folder: Path) -> Table:
     cells = [
         column.to_numpy(float, na_value=np.nan)
         if column.dtype.kind == "f"
-        else np.array([_cell(v) for v in column.astype(object).where(column.notna(), "")], object)
+        else np.array([as_cell(v) for v in column.astype(object).where(column.notna(), "")], object)
         for _, column in frame.items()
     ]
     columns = _named(name, [str(column).strip() for column in frame.columns], cells)
@@ -303,13 +214,3 @@ def _named(table: str, names: list[str], cells: list[Array]) -> dict[str, Array]
         if name or any(as_text(cell) for cell in column.tolist()):
             columns[name or f"Unnamed: {position}"] = column
     return columns
-
-
-def _require_size(table: str, rows: int, columns: int) -> None:
-    if not rows:
-        raise InputError(f"{table} has no rows of data.")
-    if rows > MAX_ROWS or columns > MAX_COLUMNS:
-        raise InputError(
-            f"{table} has {count(rows, 'row')} and {count(columns, 'column')}. "
-            f"The limits are {MAX_ROWS:,} and {MAX_COLUMNS:,}."
-        )

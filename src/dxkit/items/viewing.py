@@ -12,6 +12,7 @@ from dxkit.io.volume import Volume, mask_on
 from dxkit.items.item import Item
 
 Window = tuple[float, float]
+MOST_ACROSS = 8192
 VIEWS = ("axial", "coronal", "sagittal")
 
 
@@ -61,6 +62,8 @@ class Viewer:
         centre = np.array([(span.start + span.stop) / 2 for span in self.box])
         field_mm = field_mm or (volume.spacing_mm * volume.voxels.shape)[1:].max()
         half = field_mm / 2 / volume.spacing_mm
+        if half.max() > MOST_ACROSS / 2:
+            raise UnreadablePictureError("has voxels far smaller than the others. Check their unit")
         self._corners = np.array([centre - half, centre + half])
 
     def plane(self, axis: int, level: int, window: Window) -> Array:
