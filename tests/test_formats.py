@@ -24,7 +24,8 @@ def test_the_newest_format_has_a_fixture():
 def test_a_stored_model_predicts_as_it_did(name):
     model = dxkit.load(FIXTURES / f"{name}.dxkit", encoder=FIXTURES / "tiny-encoder")
     found = model.predict(FIXTURES / f"{CASES[name]}.csv")
-    expected = pd.read_csv(FIXTURES / f"{name}.csv", keep_default_na=False)
+    words = dict.fromkeys(("predicted", "possible"), str)
+    expected = pd.read_csv(FIXTURES / f"{name}.csv", keep_default_na=False, dtype=words)
     pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, atol=2e-3)
 
 

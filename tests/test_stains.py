@@ -145,6 +145,11 @@ def test_applied_masks_make_a_table_that_works_from_its_own_folder(stains):
     assert dxkit.check(folder / "m/cohort.csv", mask="C3=mask", prepare="stain").ok
 
 
+def test_checking_runs_no_segmenter_and_does_not_miss_its_masks(stains):
+    found = dxkit.check(stains[0] / "cohort.csv", mask=stains[0] / "unet.dxkit", prepare="stain")
+    assert "doubtful-pictures" not in [caution["code"] for caution in found.cautions]
+
+
 def test_pictures_that_trained_the_segmenter_cannot_test_it(stains):
     table = pd.read_csv(stains[0] / "outlined.csv").assign(label=["a", "b"] * 10)
     table["image"] = [stains[0] / cell for cell in table["image"]]

@@ -16,10 +16,8 @@ class Decisions(msgspec.Struct, frozen=True):
     threshold: float | None = None
 
     def sets(self, probabilities: Array) -> Array:
-        """Which classes cannot be ruled out. The likeliest is there even if all could be."""
-        kept = probabilities >= self.least
-        likeliest = probabilities == probabilities.max(axis=1, keepdims=True)
-        return kept | (likeliest & ~kept.any(axis=1, keepdims=True))
+        """Which classes each case fits. An ambiguous case of an easy task fits none."""
+        return probabilities >= self.least
 
     def calls(self, probabilities: Array) -> Array:
         """Whether each case reaches the threshold; all False without one."""

@@ -73,8 +73,8 @@ class Model:
         -------
         pandas.DataFrame
             `row`, `patient` if the table has one, `predicted`, `p_<class>` for each class,
-            `typicality`, each rule's verdict, the place on each map, `possible` (the classes
-            that cannot be ruled out), `above_threshold`, and `flags`, which says what was
+            `typicality`, each rule's verdict, the place on each map, `possible` (the conformal
+            set of classes), `above_threshold`, and `flags`, which says what was
             missing or unfamiliar about the case.
         """
         if out is not None:
@@ -118,9 +118,8 @@ class Model:
             for key, places in atlas(matrices[name]).items():
                 columns[f"{prefix}{key}_x"], columns[f"{prefix}{key}_y"] = places.round(4).T
         if decisions := pipeline.decisions:
-            columns["possible"] = joined_findings(
-                dict(zip(classes, decisions.sets(fused).T, strict=True))
-            )
+            sets = dict(zip(classes, decisions.sets(fused).T, strict=True))
+            columns["possible"] = joined_findings(sets, "undecided")
             if decisions.threshold is not None:
                 columns["above_threshold"] = np.where(decisions.calls(fused), "yes", "no")
         if stored.biomarker:

@@ -23,10 +23,10 @@ class Predictions:
         return next(iter(self.models.values()))
 
 
-def joined_findings(present: Mapping[str, Any]) -> list[str]:
-    """For each case, the names of what it has, such as `Effusion|Edema`; or else `none`."""
+def joined_findings(present: Mapping[str, Any], empty: str = "none") -> list[str]:
+    """For each case, the names of what it has, such as `Effusion|Edema`; or else `empty`."""
     rows = zip(*present.values(), strict=True)
-    return ["|".join(compress(present, row)) or "none" for row in rows]
+    return ["|".join(compress(present, row)) or empty for row in rows]
 
 
 def prediction_columns(probabilities: Array, classes: Sequence[str]) -> dict[str, object]:

@@ -86,8 +86,10 @@ def each_finding(table: Table, recipe: Recipe) -> list[Recipe]:
     """A recipe for each finding of `--label a,b,c`, none of which may learn from the others."""
     names = [recipe.label] if recipe.reports else findings_of(table, recipe.label)
     if len(names) > 1:
-        if recipe.test_label or recipe.readers or recipe.second_label:
-            raise InputError("--test-label, --second-label and --readers need a single label.")
+        if recipe.test_label or recipe.readers or recipe.second_label or recipe.repeats > 1:
+            raise InputError(
+                "--test-label, --second-label, --readers and --repeats take one label."
+            )
         for name in names:
             table.spent[derive_label(table, name, recipe)] = "another finding"
     return [replace(recipe, label=name) for name in names]

@@ -8,7 +8,7 @@ import numpy as np
 from dxkit.arrays import Array, log_softmax, softmax
 
 TINY = 1e-12
-FLOOR = 0.005
+FLOOR = 0.001
 """Added to each blended probability: a bin without an event must not promise that none occurs."""
 
 

@@ -9,7 +9,7 @@ from dxkit.cohort import categories
 from dxkit.cohort.files import add_masks, find_pictures
 from dxkit.cohort.schema import Schema
 from dxkit.cohort.vectors import read_vector_files
-from dxkit.errors import Problems
+from dxkit.errors import Problems, listing
 from dxkit.io.numbers import NumberReader
 from dxkit.io.sources import Source
 from dxkit.io.table import Table
@@ -80,6 +80,9 @@ def read_cases(numbers: NumberReader, schema: Schema, rows: Array, problems: Pro
             cases.files[name] = find_pictures(table, column, rows.tolist(), problems)
             if name in schema.masks and (column := column_of(schema.masks[name])) is not None:
                 add_masks(cases.files[name], table, column, rows.tolist(), problems)
+                own = enumerate(cases.files[name])
+                if bare := [case for case, sources in own if sources and not sources[0].mask]:
+                    cases.notes.append(f"`{column}` is empty in row {listing(cases.lines[bare])}.")
     for name in schema.vectors:
         if (column := column_of(name)) in table.vectors:
             cases.vectors[name] = table.vectors[column][rows]

@@ -45,7 +45,7 @@ def show(content: bytes, size: int = 0, white: float = 0, revision: int = REVISI
     if is_dicom(content):
         from dxkit.io.dicom import read_dicom
 
-        pixels, facts = read_dicom(content, MAX_PIXELS, 2 * size * (revision > 1))
+        pixels, facts = read_dicom(content, MAX_PIXELS, 3 * size // 2 if revision > 1 else 0)
         return Shown(Image.fromarray(pixels), facts)
     picture = decode(content, 2 * size)
     facts = dict(zip(("width", "height"), picture.info["stored_size"], strict=True))

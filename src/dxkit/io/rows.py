@@ -125,6 +125,5 @@ def require_size(table: str, rows: int, columns: int) -> None:
         raise InputError(f"{table} has no rows of data.")
     if rows > MAX_ROWS or columns > MAX_COLUMNS:
         raise InputError(
-            f"{table} has {count(rows, 'row')} and {count(columns, 'column')}. "
-            f"{LIMITS}"
+            f"{table} has {count(rows, 'row')} and {count(columns, 'column')}. {LIMITS}"
         )

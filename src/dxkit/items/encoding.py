@@ -56,9 +56,11 @@ class Encoding(msgspec.Struct, frozen=True):
             kinds = ["a volume, where the others are pictures", "a picture, not a volume"]
             raise UnreadablePictureError(f"is {kinds[self.preparation.volumes]}")
         setting = Setting(self.encoder.size, self.white)
-        if (segmenter := self.segmenter) and self.encoder is not NO_ENCODER:
+        if segmenter := self.segmenter:
 
             def segment(picture: Image.Image) -> tuple[Array, list[str]]:
+                if self.encoder is NO_ENCODER:  # checking runs no network
+                    return np.ones(picture.size[::-1], np.uint8), []
                 mask = segmenter(picture, open_runtime(segmenter, machine.device, machine.jobs))
                 return mask, segmenter.doubts(mask)
 

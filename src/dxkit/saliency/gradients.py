@@ -10,8 +10,8 @@ from dxkit.arrays import Array
 from dxkit.encoders.weights import Encoder
 from dxkit.nets.quick import Quick
 
-NODES = 24
-AT_ONCE = 4
+NODES = 14
+AT_ONCE = 7
 
 
 class Gradients:
@@ -24,7 +24,7 @@ class Gradients:
     def integrated(self, pixels: Array, slopes: Callable[[Array], Array]) -> Array:
         """Attributions shaped like `pixels`, the mean from its darkest and its brightest value.
 
-        Gauss-Legendre nodes need a quarter of the passes that even steps do. They also crowd
+        Gauss-Legendre nodes need a seventh of the passes that even steps do. They also crowd
         near the blank picture, where the network changes fastest.
 
         Parameters

@@ -35,7 +35,7 @@ const table = (rows) => make("div", { class: "scroll" }, make("table", {}, make(
 
 function verdicts(answer) {
   const titles = [
-    ["possible", `Cannot be ruled out (${Math.round(100 * model.coverage)}% set)`],
+    ["possible", `Set of diagnoses (holds the true one ${Math.round(100 * model.coverage)}% of the time)`],
     ["above_threshold", "Above the threshold"],
     ["estimated_", "Estimated"],
     ["rule_", "Rule"],
