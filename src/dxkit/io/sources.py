@@ -25,8 +25,13 @@ class Source:
         return self.files[0].name if len(self.files) == 1 else self.files[0].parent.name
 
     @property
+    def is_plainly_volume(self) -> bool:
+        """Without opening a file."""
+        return len(self.files) > 1 or self.name.lower().endswith(NIFTI_SUFFIXES)
+
+    @property
     def is_volume(self) -> bool:
-        if len(self.files) > 1 or self.name.lower().endswith(NIFTI_SUFFIXES):
+        if self.is_plainly_volume:
             return True
         if not is_dicom(self.files[0]):
             return False

@@ -52,9 +52,10 @@ class Encoding(msgspec.Struct, frozen=True):
         return self.encoder.identity, self.white, self.preparation, segmenter
 
     def prepare(self, source: Source, loaded: Loaded, machine: Machine) -> Items:
-        if source.is_volume != self.preparation.volumes:
-            kinds = ["a volume, where the others are pictures", "a picture, not a volume"]
-            raise UnreadablePictureError(f"is {kinds[self.preparation.volumes]}")
+        if self.preparation.volumes and not source.is_volume:
+            raise UnreadablePictureError("is a picture, where the others are volumes")
+        if not self.preparation.volumes and source.is_plainly_volume:
+            raise UnreadablePictureError("is a volume, where the others are pictures")
         setting = Setting(self.encoder.size, self.white)
         if segmenter := self.segmenter:
 

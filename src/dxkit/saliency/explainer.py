@@ -1,8 +1,9 @@
 """Explaining one case's pictures: which items decided, and where in them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -77,12 +78,16 @@ class Explainer:
             return np.vstack([vectors[:n], vector, vectors[n + 1 :]])
 
         if target.is_smooth and self.method in ("xrai", "gradients"):
-            slopes = self._gradients.integrated(pixels, lambda v: target.gradient(replaced(v))[n])
+            integrate = partial(
+                self._gradients.integrated, pixels, lambda v: target.gradient(replaced(v))[n]
+            )
             if self.method == "gradients":
-                return _blurred(slopes.sum(axis=2), BLUR / 4), "integrated gradients"
+                return _blurred(integrate().sum(axis=2), BLUR / 4), "integrated gradients"
             from dxkit.saliency.xrai import segments, xrai
 
-            return xrai(slopes.max(axis=2), segments(pixels)), "XRAI"
+            with ThreadPoolExecutor(1) as pool:
+                regions = pool.submit(segments, pixels)
+                return xrai(integrate().max(axis=2), regions.result()), "XRAI"
         if target.is_smooth and (taps := self._runtime.outputs(pixels)[1:]):
             parts = spread_back(target.gradient(vectors)[n], taps)
             heat = sum(_resized(part * part.size, QUICK_SIDE) for part in parts)

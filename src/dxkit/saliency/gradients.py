@@ -11,7 +11,7 @@ from dxkit.encoders.weights import Encoder
 from dxkit.nets.quick import Quick
 
 NODES = 14
-AT_ONCE = 7
+AT_ONCE = 4
 
 
 class Gradients:
