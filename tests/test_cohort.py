@@ -14,6 +14,7 @@ def test_ids_dates_and_free_text_are_not_inputs():
         chart=np.random.default_rng(0).integers(10**7, 10**8, 120),
         scan_date=45300 + np.arange(120) % 7,
         seen="2020-03-04",
+        admitted=45300 + np.arange(120) % 40,
         comment=[f"note {n}" for n in range(120)],
         fold=1,
         nothing=np.nan,

@@ -101,3 +101,10 @@ def test_the_links_lead_somewhere(page):
         assert target.exists()
         headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M) if anchor else [""]
         assert anchor in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings]
+
+
+@pytest.mark.parametrize("name", ["xray", "biomarker", "stains", "ct"])
+def test_a_demo_of_pictures_runs_and_calls_itself_synthetic(name, encoder, tmp_path):
+    assert cli.main(["demo", name, "--out", str(tmp_path), "--encoder", encoder["encoder"]]) == 0
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "Synthetic data" in page and "data:image/jpeg" in page

@@ -33,6 +33,8 @@ DATE = re.compile(
 DATE_NAME = re.compile(r"\b(date|datum|fecha|dob|day|time)\b")
 DAY_NUMBER = re.compile(r"[1-5]\d{4}(\.\d+)?|(19|20)\d{6}")
 """A date as a spreadsheet counts it, or as 20240331."""
+RECENT_DAY = re.compile(r"(3[7-9]|4\d)\d{3}(\.\d+)?")
+"""2001 to 2036. No measurement keeps to so narrow a range of such numbers."""
 AN_ID = "it looks like an id"
 
 
@@ -187,6 +189,8 @@ def _unusable(name: str, cells: Array, numeric: bool) -> str | None:
         return f"{AN_ID}, or free text" if many else None
     if DATE_NAME.search(name_words(name)) and all(map(DAY_NUMBER.fullmatch, cells[:200])):
         return "it holds dates"
+    if len(distinct) >= 10 and all(map(RECENT_DAY.fullmatch, cells)):
+        return "it holds dates, as a spreadsheet counts days"
     if len(distinct) == len(cells) >= 20 and all(cell.isdigit() for cell in cells):
         values = np.array([float(cell) for cell in cells])
         if np.ptp(values) < 1.1 * len(values) or (np.diff(values) > 0).all():
