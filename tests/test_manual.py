@@ -67,6 +67,8 @@ def quick(command, words, encoder):
     """Options that make a command quick, where it takes them and the example does not give them."""
     wanted = {"--encoder": encoder["encoder"], "--image-size": 64, "--epochs": 1, "--steps": 40}
     wanted |= {"--resamples": 100, "--folds": 4 if command != "compare" else 2}
+    if command == "compare":
+        wanted["--heads"] = "linear"
     if command in ("predict", "explain", "recalibrate", "cache") or "apply" in words:
         return []
     usage = cli.build_parser()

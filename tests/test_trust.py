@@ -9,6 +9,7 @@ from synthetic import lab_table, probabilities, quick_fit
 
 import dxkit
 from dxkit.decisions import fit_decisions
+from dxkit.demos.drawing import texture
 from dxkit.demos.radiographs import biomarker_cohort
 
 
@@ -59,7 +60,12 @@ def chests(tmp_path_factory):
 
 
 def test_a_resized_and_compressed_copy_is_found(chests, tmp_path):
-    assert codes(chests) == {}
+    assert codes(chests) == {}  # drawn from one template, yet no two are taken for copies
+    chests, random = chests.copy(), np.random.default_rng(0)
+    for row, path in chests["image"].items():  # each real chest has detail of its own
+        own = np.asarray(Image.open(path)) + 10 * texture(random, (160, 160), 2)
+        chests.loc[row, "image"] = tmp_path / f"{row}.png"
+        Image.fromarray(own.clip(0, 255).astype(np.uint8)).save(tmp_path / f"{row}.png")
     picture = ImageEnhance.Brightness(Image.open(chests["image"][0])).enhance(0.9)
     picture.resize((300, 300)).save(tmp_path / "copy.jpg", quality=60)
     copy = pd.DataFrame([{"patient": "new", "label": "a", "image": tmp_path / "copy.jpg"}])

@@ -167,9 +167,9 @@ def test_a_ball_keeps_its_physical_size_at_any_voxel_size():
 def test_the_generous_mask_keeps_what_the_tight_one_loses():
     volume, truth = chest(np.random.default_rng(0), "infiltrative")
     tight, generous = (find_lungs(volume, kind) for kind in (False, True))
-    assert 2 * (tight & truth).sum() / (tight.sum() + truth.sum()) > 0.95
     solid = truth & (volume.voxels > -400)
-    assert generous[solid].mean() > 0.97 and generous[solid].mean() >= tight[solid].mean()
+    assert truth[tight].mean() > 0.99 and tight[truth & ~solid].mean() > 0.9
+    assert generous[solid].mean() > 0.97 and generous[solid].mean() > tight[solid].mean()
     assert not find_lungs(Volume(volume.voxels * 0, volume.affine), True).any()
 
 

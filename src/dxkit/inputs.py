@@ -80,7 +80,7 @@ class InputReader:
             if measures := encoding.preparation.measures:
                 values = np.full((len(cases), len(measures)), np.nan)
                 for row, sights in zip(values, result.sights, strict=True):
-                    row[:] = np.mean([one.measures for one in sights] or [np.nan], axis=0)
+                    row[:] = np.mean([one.measures for one in sights], axis=0) if sights else np.nan
                 matrices[MEASURED.format(name)] = Matrix(values)
         return matrices | {name: Matrix(values) for name, values in cases.vectors.items()}
 

@@ -9,8 +9,8 @@ from dxkit.items.embedder import THUMBNAIL, Sight
 
 LIKENESS = 0.9
 """The least correlation between the fine detail of two copies."""
-APART = 6
-"""How many times nearer two copies must be to each other than to the rest."""
+APART = 3
+"""At least so many times nearer must two copies be to each other than to the rest."""
 MOST_COPIES = 5
 LEAST_PICTURES = 8
 BLOCK = 1024
@@ -52,7 +52,9 @@ def near_copies(small: Array) -> list[tuple[int, int]]:
     # Not the very nearest others, which may be further copies.
     rank = -2 - min(MOST_COPIES, len(detail) // 4)
     suspects = np.unique([pair[1:] for pair in best]).astype(int)
-    others = np.zeros(len(detail))
-    for block in blocks(suspects):
+    others, sample = np.zeros(len(detail)), np.arange(0, len(detail), max(1, len(detail) // 64))
+    for block in blocks(np.r_[sample, suspects]):
         others[block] = np.partition(detail[block] @ detail.T, rank, axis=1)[:, rank]
-    return [(a, b) for alike, a, b in best if APART * (1 - alike) < 1 - others[[a, b]].max() - 1e-3]
+    # The more alike all the pictures are, the likelier it is that two come close by chance.
+    room = (1 - others.clip(np.median(others[sample]), 1)) ** 2.5 / APART - 1e-4
+    return [(a, b) for alike, a, b in best if 1 - alike < room[[a, b]].min()]
