@@ -17,6 +17,7 @@ def test_ids_dates_and_free_text_are_not_inputs():
         admitted=45300 + np.arange(120) % 40,
         comment=[f"note {n}" for n in range(120)],
         fold=1,
+        Label=np.arange(120) % 2,
         nothing=np.nan,
     )
     roles = dxkit.check(table).columns

@@ -35,6 +35,7 @@ DAY_NUMBER = re.compile(r"[1-5]\d{4}(\.\d+)?|(19|20)\d{6}")
 """A date as a spreadsheet counts it, or as 20240331."""
 RECENT_DAY = re.compile(r"(3[7-9]|4\d)\d{3}(\.\d+)?")
 """2001 to 2036. No measurement keeps to so narrow a range of such numbers."""
+NO_INPUT = ("fold", "folds", "label", "mask", "masks", "split")
 AN_ID = "it looks like an id"
 
 
@@ -145,7 +146,7 @@ def _add_input(columns: Columns, numbers: NumberReader, name: str, insist: bool)
     cells = _present(table, name)
     if not len(cells):
         return "left out: it is empty"
-    if not insist and name_words(name) in ("fold", "folds", "mask", "masks", "split"):
+    if not insist and name_words(name) in NO_INPUT:
         return "left out: its name says that it is no input"
     if name in table.vectors or all(cell.lower().endswith(VECTOR_SUFFIXES) for cell in cells):
         columns.vectors.append(name)
