@@ -169,8 +169,10 @@ class Learner:
             if task.x.any():
                 scorers: dict[str, Any] = {head: fit(task) for head, fit in heads.items()}
                 panel = Panel(scaler, scorers, seen, shares, pool=self.pool_of(name))
+                if not keep:
+                    return panel
                 x = scaler(matrix.values[train]) if matrix.items else task.x
-                return self.acquainted(panel, x, train) if keep else panel
+                return self.acquainted(panel, x, train)
         return Panel(None, dict.fromkeys(heads), seen, shares)
 
     def pool_of(self, name: str) -> Any:

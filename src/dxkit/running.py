@@ -47,8 +47,8 @@ def run_study(
         log.info("Caution: %s", caution["text"])
     folds, splits = _splits(training, recipe, 0)
     with tuners(cohort.cases.files, reader, len(splits) * recipe.repeats) as tuning:
-        learner = training_learner(training, heads, recipe)
-        learner.tuners = tuning
+        data = cohort.schema, training.matrices, cohort.labels, training.groups
+        learner = Learner(*data, heads, recipe, training.amounts, tuning)
         trained = learner.train(splits, machine)
         again = [_splits(training, recipe, n)[1] for n in range(1, recipe.repeats)]
         runs = [
@@ -105,11 +105,6 @@ def run_study(
     }
     rows = pd.concat([scored.rows() for scored in sets], ignore_index=True)
     return Study(results, rows, Model(stored, machine))
-
-
-def training_learner(data: Prepared, heads: Mapping[str, Head], recipe: Recipe) -> Learner:
-    schema, labels = data.cohort.schema, data.cohort.labels
-    return Learner(schema, data.matrices, labels, data.groups, heads, recipe, data.amounts)
 
 
 def _splits(training: Prepared, recipe: Recipe, repeat: int) -> tuple[Array, list[Split]]:

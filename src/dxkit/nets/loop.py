@@ -37,6 +37,9 @@ class Training:
     ) -> None:
         groups = [{"params": [p for p in ps if p.requires_grad], "peak": r} for ps, r in rates]
         self.optimiser = torch.optim.AdamW(groups, weight_decay=decay, fused=True)
+        self.learning = nn.ParameterList(
+            p for g in self.optimiser.param_groups for p in g["params"]
+        )
         self.steps, self.done = steps, 0
         self._rising, self._shared = max(1, warm_up * steps), shared
 
@@ -50,7 +53,7 @@ class Training:
             self.optimiser.zero_grad()
             (loss := next_loss()).backward()
             if self._shared:
-                processes.average_gradients([p for group in groups for p in group["params"]])
+                processes.average_gradients(list(self.learning))
             self.optimiser.step()
             self.done += 1
             yield loss.item()

@@ -28,6 +28,11 @@ def count() -> int:
     return distributed.get_world_size() if joined else 1
 
 
+def divisible(size: int) -> int:
+    """The least batch of at least this size that the processes can share evenly."""
+    return -(-size // count()) * count()
+
+
 def own_part(batch: Array) -> Array:
     """This process's rows of a batch, whose length the number of processes divides."""
     if count() == 1:

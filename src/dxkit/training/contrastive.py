@@ -52,16 +52,14 @@ class Contrast:
                 nn.ReLU(),
                 nn.Linear(256, 128),
             ).to(device)
-            size = -(-min(BATCH, len(self.items)) // processes.count()) * processes.count()
+            size = processes.divisible(min(BATCH, len(self.items)))
             batches = max(1, len(self.items) // size)
             rates = [
                 (network.parameters(), recipe.learning_rate or RATE),
                 (head.parameters(), HEAD_RATE),
             ]
             training = Training(rates, recipe.epochs * batches, 0.01, 0.08, shared=True)
-            learning = nn.ParameterList(
-                p for g in training.optimiser.param_groups for p in g["params"]
-            )
+            learning = training.learning
             _resume(checkpoint, run, training, learning)
 
             def loss() -> Tensor:

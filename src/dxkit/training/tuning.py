@@ -68,14 +68,12 @@ class Tuner:
             head = _Head(task, scaler, recipe.hidden).to(device)
             owners = np.arange(len(train)).repeat([len(self.items[n]) for n in train])
             items = np.concatenate([self.items[n] for n in train])
-            size = -(-min(BATCH, len(items)) // processes.count()) * processes.count()
+            size = processes.divisible(min(BATCH, len(items)))
             batches, random = -(-len(items) // size), np.random.default_rng(recipe.seed)
             rate = recipe.learning_rate or RATE
             rates = [(network.parameters(), rate), (head.parameters(), head.rate)]
             training = Training(rates, recipe.epochs * batches, 0.05, 0.05, shared=True)
-            learning = nn.ParameterList(
-                p for g in training.optimiser.param_groups for p in g["params"]
-            )
+            learning = training.learning
             order = np.concatenate([random.permutation(len(items)) for _ in range(recipe.epochs)])
 
             def loss() -> Tensor:
