@@ -154,14 +154,14 @@ class OpenVino:
         if not path.exists():
             log.info("Preparing %s for this processor (once)", design.name)
             import torch
+            from torch.export import Dim, export
 
             example, network = torch.from_numpy(self._example()), design.build()
             network.forward = network.outputs
             with warnings.catch_warnings(action="ignore"), scratch(path.parent) as folder:
-                traced = torch.jit.trace(network, example, check_trace=False)
-                model = self._openvino.convert_model(
-                    traced, example_input=example, input=[[1, *design.shape, 3]]
-                )
+                free = {n: Dim.AUTO for n, side in enumerate(design.shape, 1) if side == ANY_SIDE}
+                program = export(network, (example,), dynamic_shapes=(free,))
+                model = self._openvino.convert_model(program, input=[[1, *design.shape, 3]])
                 try:
                     self._openvino.save_model(model, folder / path.name, compress_to_fp16=False)
                 except RuntimeError as error:
