@@ -13,6 +13,11 @@ CASES = {
     "format-1": "synthetic-cases",
     "format-1-pictures": "synthetic-pictures",
     "format-2": "synthetic-pictures",
+    "format-2-whole": "synthetic-pictures",
+    "format-2-slices": "synthetic-pictures",
+    "format-2-regression": "synthetic-cases",
+    "format-2-findings": "synthetic-cases",
+    "format-2-recalibrated": "synthetic-cases",
 }
 
 
@@ -24,8 +29,10 @@ def test_the_newest_format_has_a_fixture():
 def test_a_stored_model_predicts_as_it_did(name):
     model = dxkit.load(FIXTURES / f"{name}.dxkit", encoder=FIXTURES / "tiny-encoder")
     found = model.predict(FIXTURES / f"{CASES[name]}.csv")
-    words = dict.fromkeys(("predicted", "possible"), str)
-    expected = pd.read_csv(FIXTURES / f"{name}.csv", keep_default_na=False, dtype=words)
+    words = {column: str for column in found if found[column].dtype.kind not in "if"}
+    expected = pd.read_csv(
+        FIXTURES / f"{name}.csv", keep_default_na=False, na_values={"typicality": ""}, dtype=words
+    )
     pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, atol=2e-3)
 
 
