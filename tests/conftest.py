@@ -18,6 +18,11 @@ def private_cache(tmp_path_factory):
     os.environ["DXKIT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("onnx"):
+        pytest.importorskip("skl2onnx", reason="needs the extra onnx")
+
+
 @pytest.fixture
 def browser_page():
     from playwright.sync_api import sync_playwright

@@ -48,10 +48,13 @@ def test_nothing_about_a_fold_reaches_the_model_that_scores_it(n_folds):
 
 
 FOREIGN = [
-    "sklearn.svm.SVC",
-    "sklearn.naive_bayes.GaussianNB",
-    KNeighborsClassifier(9),
-    make_pipeline(StandardScaler(), RidgeClassifier()),
+    pytest.param(head, marks=pytest.mark.onnx)
+    for head in (
+        "sklearn.svm.SVC",
+        "sklearn.naive_bayes.GaussianNB",
+        KNeighborsClassifier(9),
+        make_pipeline(StandardScaler(), RidgeClassifier()),
+    )
 ]
 
 
@@ -68,6 +71,7 @@ def test_every_head_learns_and_survives_the_model_file(head, classes, tmp_path):
     np.testing.assert_allclose(together[7:8], probabilities(loaded.predict(table[7:8])), atol=1e-6)
 
 
+@pytest.mark.onnx
 def test_a_head_that_cannot_be_stored_is_refused():
     with pytest.raises(dxkit.InputError, match="cannot be stored"):
         quick_fit(lab_table(), heads=[DummyClassifier()])

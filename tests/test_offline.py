@@ -7,9 +7,10 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
-from synthetic import picture_table
+from synthetic import lab_table, picture_table
 
 pytestmark = pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 
@@ -46,9 +47,23 @@ def test_no_command_opens_a_connection(tmp_path, encoder):
     picture_table(tmp_path, 20).to_csv(tmp_path / "cohort.csv", index=False)
     network = "--encoder timm/tiny.test --image-size 64"
     for command in (
-        f"fit cohort.csv --out study --heads linear,sklearn.svm.SVC --resamples 100 {network}",
+        f"fit cohort.csv --out study --heads linear --resamples 100 {network}",
         "predict study cohort.csv --out p.csv",
         f"embed cohort.csv --out e.parquet {network}",
     ):
         assert internet_calls(tmp_path, "-m", "dxkit", *command.split()) == []
     assert (tmp_path / "e.parquet").exists()
+
+
+def test_transformers_opens_no_connection(tmp_path):
+    picture_table(tmp_path, 2).to_csv(tmp_path / "cohort.csv", index=False)
+    network = ["--encoder", Path(__file__).with_name("fixtures") / "tiny-transformer"]
+    command = ["embed", "cohort.csv", "--out", "e.parquet", "--image-size", "32", *network]
+    assert internet_calls(tmp_path, "-m", "dxkit", *command) == []
+
+
+@pytest.mark.onnx
+def test_onnx_opens_no_connection(tmp_path):
+    lab_table(30).to_csv(tmp_path / "cohort.csv", index=False)
+    command = "fit cohort.csv --out study --heads sklearn.svm.SVC --resamples 100"
+    assert internet_calls(tmp_path, "-m", "dxkit", *command.split()) == []

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from dxkit.errors import InputError
+from dxkit.extras import import_extra
 from dxkit.progress import track
 
 T = TypeVar("T")
@@ -37,6 +38,8 @@ class Machine:
             raise InputError(f"--device is auto, cpu, cuda, cuda:N or mps, not `{device}`.")
         if jobs is not None and jobs < 1 and jobs != -1:
             raise InputError(f"--jobs must be at least 1, not {jobs}.")
+        if cluster is not None:
+            import_extra("distributed", "--cluster")
         self._jobs, self.device, self.cluster, self.remembers = jobs, device, cluster, remembers
         self._cores = 0
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from dxkit.encoders import weights
 from dxkit.encoders.weights import Encoder
 from dxkit.errors import InputError
+from dxkit.extras import import_extra
 from dxkit.io.telemetry import silence
 
 TRANSFORMER_DEPTHS = 4
@@ -67,8 +68,7 @@ class Transformers(nn.Module):
 
     def __init__(self, encoder: Encoder, folder: Path) -> None:
         super().__init__()
-        import transformers
-
+        transformers = import_extra("transformers", f"The encoder `{encoder.name}`")
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         try:

@@ -44,6 +44,7 @@ def choose_heads(wanted: Sequence[Any]) -> dict[str, Head]:
         name = type(estimator).__name__
         if not any(hasattr(estimator, method) for method in ("predict_proba", "decision_function")):
             raise InputError(f"The head {name} gives neither probabilities nor scores.")
+        foreign.converter(name)  # fails now, and not after the training
         name = f"{name} {len(heads) + 1}" if name in heads else name
         heads[name] = partial(foreign.fit_foreign, estimator)
     return heads

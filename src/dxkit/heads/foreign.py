@@ -12,7 +12,7 @@ from dxkit.arrays import Array, softmax
 from dxkit.errors import InputError
 from dxkit.heads.scorers import Onnx, as_scores
 from dxkit.heads.task import Task
-from dxkit.io.telemetry import silence
+from dxkit.extras import import_extra
 from dxkit.splits import INNER_FOLDS, assign_folds
 
 TOLERANCE = 2e-3
@@ -35,10 +35,8 @@ class Fitted:
 
     def export(self) -> Onnx:
         """The same function without scikit-learn, checked against it on training cases."""
-        silence()
-        from skl2onnx import to_onnx
-
         name = type(self.estimator).__name__
+        to_onnx = converter(name)
         try:
             with warnings.catch_warnings(action="ignore"):
                 graph = to_onnx(self.estimator, self.sample[:1], options={"zipmap": False})
@@ -52,6 +50,12 @@ class Fitted:
             reason = str(error).strip().partition("\n")[0][:200]
             raise InputError(f"The head {name} cannot be stored as ONNX: {reason}") from error
         raise InputError(f"The head {name} predicts differently once stored as ONNX.")
+
+
+def converter(head: str) -> Any:
+    """skl2onnx's `to_onnx`, once it is known that its graphs can be run too."""
+    import_extra("onnxruntime", f"The head {head}")
+    return import_extra("skl2onnx", f"The head {head}").to_onnx
 
 
 def find(name: str) -> Any:

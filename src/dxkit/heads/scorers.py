@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from dxkit.arrays import Array
-from dxkit.io.telemetry import silence
+from dxkit.extras import import_extra
 
 TINY = 1e-12
 
@@ -148,9 +148,7 @@ class Onnx(msgspec.Struct, frozen=True, dict=True, tag="onnx"):
 
     def __call__(self, x: Array) -> Array:
         if "session" not in vars(self):
-            silence()
-            import onnxruntime
-
+            onnxruntime = import_extra("onnxruntime", "This model’s scikit-learn head")
             options = onnxruntime.SessionOptions()
             options.log_severity_level = 4
             vars(self)["session"] = onnxruntime.InferenceSession(
