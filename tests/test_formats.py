@@ -18,6 +18,8 @@ CASES = {
     "format-2-regression": "synthetic-cases",
     "format-2-findings": "synthetic-cases",
     "format-2-recalibrated": "synthetic-cases",
+    "format-2-transformer": "synthetic-pictures",
+    "format-2-transformer-torch": "synthetic-pictures",  # as a GPU fitted it
 }
 
 
@@ -26,8 +28,10 @@ def test_the_newest_format_has_a_fixture():
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_stored_model_predicts_as_it_did(name):
-    model = dxkit.load(FIXTURES / f"{name}.dxkit", encoder=FIXTURES / "tiny-encoder")
+def test_a_stored_model_predicts_as_it_did(name, monkeypatch):
+    monkeypatch.chdir(FIXTURES)  # the models name their encoders from here
+    moved = {"encoder": "tiny-encoder"} if name == "format-1-pictures" else {}
+    model = dxkit.load(f"{name}.dxkit", **moved)
     found = model.predict(FIXTURES / f"{CASES[name]}.csv")
     words = {column: str for column in found if found[column].dtype.kind not in "if"}
     expected = pd.read_csv(

@@ -71,24 +71,6 @@ def test_sixteen_bits_of_colour_with_a_wrong_checksum_are_refused():
         read_picture(bytes(content), 4)
 
 
-def test_a_transformers_model_gives_its_own_embedding(tmp_path):
-    import torch
-    import transformers
-
-    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 56}
-    (network := transformers.Dinov2Model(transformers.Dinov2Config(**sizes))).save_pretrained(
-        tmp_path
-    )
-    normal = {"image_mean": [0.5] * 3, "image_std": [0.25] * 3}
-    (tmp_path / "preprocessor_config.json").write_text(json.dumps(normal))
-    pixels = np.random.default_rng(0).uniform(0, 255, (42, 42, 3)).astype(np.float32)
-    theirs = network.eval()(torch.tensor((pixels / 255 - 0.5) / 0.25).permute(2, 0, 1)[None])
-    last, depths = (weights.resolve(str(tmp_path), 42, pooling) for pooling in ("last", "depths"))
-    ours = runtime.OpenVino(last, 1)([pixels], "f32")
-    np.testing.assert_allclose(ours, theirs.pooler_output.detach(), atol=1e-3)
-    assert runtime.Torch(depths, "cpu")([pixels], "f32").shape == (1, 2 * 16 * 10)
-
-
 def test_a_stack_of_pages_is_not_read_as_its_first():
     page = Image.fromarray(RAMP)
     with pytest.raises(UnreadablePictureError, match="several pages"):

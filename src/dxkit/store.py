@@ -3,6 +3,8 @@
 from pathlib import Path
 
 import msgspec
+import numpy as np
+from msgspec.structs import replace
 
 from dxkit.arrays import Array
 from dxkit.cohort.schema import Schema
@@ -12,8 +14,8 @@ from dxkit.items.encoding import Encoding
 from dxkit.pipeline import Pipeline
 from dxkit.recipe import Recipe
 
-FORMAT = 2
-"""Format 2 only adds fields, whose defaults are what format 1 meant."""
+FORMAT = 3
+"""Each format only adds fields, whose defaults are what the earlier ones meant."""
 
 
 class Stored(msgspec.Struct, frozen=True):
@@ -36,4 +38,17 @@ class Stored(msgspec.Struct, frozen=True):
 
 def read_model(path: Path) -> Stored:
     """Read a model file of this or any earlier format."""
-    return read_archive(path, Stored, "model", FORMAT)
+    stored = read_archive(path, Stored, "model", FORMAT)
+    if stored.format == 2:
+        for model in (stored, *stored.others):
+            _record_widths(model)
+    return stored
+
+
+def _record_widths(model: Stored) -> None:
+    """Fill in `Encoder.width` from the vectors that the heads learned from."""
+    for name, encoding in model.encodings.items():
+        if scaler := model.pipeline.branches[name].panel.scaler:
+            vectors_in_a_row = encoding.preparation.join(np.zeros((1, 1))).shape[1]
+            encoder = replace(encoding.encoder, width=len(scaler.mean) // vectors_in_a_row)
+            model.encodings[name] = replace(encoding, encoder=encoder)

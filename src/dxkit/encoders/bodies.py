@@ -2,11 +2,13 @@
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from torch import Tensor, nn
 
 from dxkit.encoders import weights
@@ -20,6 +22,15 @@ Stages = tuple[list[Tensor], list[Tensor]]
 """The feature maps whose channel means describe a picture, and the output of each stage."""
 
 
+@dataclass
+class Normalisation:
+    """A network's input is (pixel - mean) / deviation in each channel, for pixels from 0 to 1."""
+
+    mean: Sequence[float]
+    deviation: Sequence[float]
+    blue_first: bool = False
+
+
 class Timm(nn.Module):
     """Where blocks have squeeze-and-excitation, the wide maps that it averages are tapped too."""
 
@@ -31,7 +42,8 @@ class Timm(nn.Module):
         options = {"img_size": encoder.size} if weights.is_resizable(architecture) else {}
         build = partial(timm.create_model, f"local-dir:{folder}", pretrained=True, **options)
         self.model: Any = build(num_classes=0)
-        self.normal = self.model.pretrained_cfg["mean"], self.model.pretrained_cfg["std"]
+        config = self.model.pretrained_cfg
+        self.normal = Normalisation(config["mean"], config["std"])
         self._wide: list[Tensor] = []
         if encoder.pooling == "depths":
             self._stages = self._tap(build, encoder.name)
@@ -83,14 +95,16 @@ class Transformers(nn.Module):
         if "pixel_values" not in accepted:
             raise InputError(f"The encoder `{encoder.name}` is not an image model.")
         self._options = {key: True for key in ["interpolate_pos_encoding"] if key in accepted}
-        config = weights.read_config(folder, weights.PREPROCESSOR)
-        self.normal: Any = (0, 0, 0), (1, 1, 1)
-        if config.get("do_normalize", True) and "image_mean" in config:
-            self.normal = config["image_mean"], config["image_std"]
+        self.every_block = True
+        if encoder.normalisation == "processor":
+            channels = getattr(self.model.config, "num_channels", 3)
+            self.normal = _probe_processor(transformers, folder, channels)
+        else:
+            self.normal = _stated_normalisation(folder)
 
     def stages(self, batch: Tensor) -> Stages:
         states = self.model(batch, output_hidden_states=True, **self._options).hidden_states[1:]
-        if len({state.shape for state in states}) == 1:
+        if not self.every_block:
             states = [states[n] for n in _spread(len(states))]
         maps = [_as_map(state) for state in states]
         return maps, maps
@@ -109,6 +123,36 @@ def load_body(encoder: Encoder) -> Timm | Transformers:
     if encoder.learned and body.load_state_dict(encoder.learned.state(), False).unexpected_keys:
         raise InputError(f"The encoder `{encoder.name}` was trained with another --pooling.")
     return body
+
+
+def _probe_processor(transformers: Any, folder: Path, channels: int) -> Normalisation:
+    """What the model's image processor does to a pixel, read off plain images.
+
+    Its settings alone do not say: some processors swap the channels, shift them, or divide twice.
+    """
+    black, white, red = np.zeros((3, channels, 64, 64), np.uint8)
+    white[:], red[0] = 255, 255
+    try:
+        processor = transformers.AutoImageProcessor.from_pretrained(
+            folder, trust_remote_code=False, local_files_only=True
+        )
+        images = processor(
+            [black, white, red], input_data_format="channels_first", return_tensors="pt"
+        )["pixel_values"]
+    except (ValueError, OSError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"The encoder’s {weights.PREPROCESSOR} cannot be used: {reason}") from None
+    low, high, reddened = images[..., images.shape[-2] // 2, images.shape[-1] // 2].double()
+    deviation = 1 / (high - low)
+    blue_first = bool(abs(reddened - low).argmax() > 0)
+    return Normalisation((-low * deviation).tolist(), deviation.tolist(), blue_first)
+
+
+def _stated_normalisation(folder: Path) -> Normalisation:
+    config = weights.read_config(folder, weights.PREPROCESSOR)
+    if config.get("do_normalize", True) and "image_mean" in config:
+        return Normalisation(config["image_mean"], config["image_std"])
+    return Normalisation((0, 0, 0), (1, 1, 1))
 
 
 def _spread(blocks: int) -> list[int]:

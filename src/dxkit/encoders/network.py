@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from dxkit.encoders.bodies import load_body
+from dxkit.encoders.bodies import Transformers, load_body
 from dxkit.encoders.pooling import grid_window
 from dxkit.encoders.weights import Encoder, Learned
 from dxkit.errors import InputError
@@ -25,28 +25,45 @@ class PooledNetwork(nn.Module):
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
         self.encoder, self.body = encoder, load_body(encoder)
-        mean, deviation = (255.0 * torch.tensor(v).view(1, -1, 1, 1) for v in self.body.normal)
-        self.mean, self.std = nn.Buffer(mean), nn.Buffer(deviation)
+        normal = self.body.normal
+        self.mean = nn.Buffer(255.0 * torch.tensor(normal.mean).view(1, -1, 1, 1))
+        self.std = nn.Buffer(255.0 * torch.tensor(normal.deviation).view(1, -1, 1, 1))
         self.eval().requires_grad_(False)
         self._last_is_mean = False
-        try:
-            example = torch.linspace(0, 255, encoder.size).expand(1, 3, encoder.size, -1)
-            self.width = self(example.permute(0, 2, 3, 1)).shape[1]
-        except (RuntimeError, AssertionError, ValueError) as error:
-            raise InputError(
-                f"The encoder `{encoder.name}` cannot take {encoder.size} pixels: {error}"
-            ) from None
+        example = 255 * torch.rand(1, *encoder.shape, 3, generator=torch.Generator().manual_seed(0))
+        self.width = self._measure_width(example)
+        if encoder.width not in (0, self.width) and isinstance(self.body, Transformers):
+            self.body.every_block = False
+            self.width = self._measure_width(example)
         if encoder.pooling == "last":
-            vector, features = self.body.last(example[:, : len(mean[0])] / 255)
+            vector, features = self.body.last(self._normalised(example))
             same = features.ndim == 4 and features.shape[1] == self.width
             self._last_is_mean = same and torch.allclose(vector, features.mean((2, 3)), atol=1e-4)
+
+    def _measure_width(self, example: Tensor) -> int:
+        """The length of a vector, from two passes that must agree."""
+        name, size = self.encoder.name, self.encoder.size
+        try:
+            first, second = self(example), self(example)
+        except (RuntimeError, AssertionError, ValueError) as error:
+            raise InputError(f"The encoder `{name}` cannot take {size} pixels: {error}") from None
+        if (first - second).norm() > 1e-5 * first.norm():
+            raise InputError(
+                f"The encoder `{name}` gives another vector each time that it sees the same image, "
+                "as a masked autoencoder does. Choose another, or a fine-tuned form of it."
+            )
+        return first.shape[1]
+
+    def _normalised(self, pixels: Tensor) -> Tensor:
+        planes = pixels.permute(0, 3, 1, 2)[:, : self.mean.shape[1]]
+        return ((planes.flip(1) if self.body.normal.blue_first else planes) - self.mean) / self.std
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.outputs(pixels)[0]
 
     def outputs(self, pixels: Tensor) -> tuple[Tensor, ...]:
         """The vectors; then each part of them, followed by the feature map that it averages."""
-        batch = (pixels.permute(0, 3, 1, 2)[:, : self.mean.shape[1]] - self.mean) / self.std
+        batch = self._normalised(pixels)
         if self.encoder.pooling == "last":
             vector, features = self.body.last(batch)
             return (vector, vector[..., None, None], features) if self._last_is_mean else (vector,)

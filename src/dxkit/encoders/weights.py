@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 import numpy as np
@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 WEIGHTS, CONFIG, PREPROCESSOR = "model.safetensors", "config.json", "preprocessor_config.json"
 USUAL_SIZE = 224
 RESIZABLE_TRANSFORMERS = ("vit_", "deit", "eva")
-FORMAT = 1
+FORMAT = 2
+"""Format 2 adds `Encoder.normalisation`."""
 
 
 class Learned(msgspec.Struct, frozen=True):
@@ -71,12 +72,19 @@ class Encoder(msgspec.Struct, frozen=True):
     pooling: str
     learned: Learned | None = None
     """Layers that replace the public ones."""
+    normalisation: Literal["processor", "mean and deviation"] = "mean and deviation"
+    """Whether a transformers model gets pixels as its image processor gives them, or scaled by
+    that processor's mean and deviation alone, as in model formats 1 and 2."""
+    width: int = 0
+    """The length of a vector, for a model of format 2. In that format the device decided how
+    many blocks of a transformer were pooled, and this tells which it was."""
 
     @property
     def identity(self) -> tuple[object, ...]:
         """What two encoders must share to give the same vectors, wherever they are kept."""
         own = self.learned and self.learned.sha256
-        return self.sha256, self.config_sha256, self.size, self.pooling, own
+        reading = self.size, self.pooling, self.normalisation, self.width
+        return self.sha256, self.config_sha256, own, *reading
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -122,7 +130,7 @@ def resolve(name: str, size: int, pooling: str, usual: int = USUAL_SIZE) -> Enco
     if fixed and size not in (0, native):
         raise InputError(f"The encoder `{name}` takes only --image-size {native}.")
     size = size or (native if fixed else min(native, usual))
-    return Encoder(name, revision, *_checksums(folder), size, pooling)
+    return Encoder(name, revision, *_checksums(folder), size, pooling, None, "processor")
 
 
 def locate(encoder: Encoder) -> Path:

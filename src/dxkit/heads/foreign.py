@@ -10,9 +10,9 @@ from sklearn.base import clone, is_classifier
 
 from dxkit.arrays import Array, softmax
 from dxkit.errors import InputError
+from dxkit.extras import import_extra
 from dxkit.heads.scorers import Onnx, as_scores
 from dxkit.heads.task import Task
-from dxkit.extras import import_extra
 from dxkit.splits import INNER_FOLDS, assign_folds
 
 TOLERANCE = 2e-3
