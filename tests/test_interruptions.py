@@ -5,10 +5,12 @@ import subprocess
 import sys
 from contextlib import closing
 
+import numpy as np
 import pytest
-from synthetic import lab_table, quick_fit
+from synthetic import lab_table, picture_table, quick_fit
 
 import dxkit
+from dxkit.encoders import runtime
 from dxkit.encoders.cache import Records
 from dxkit.io.files import scratch
 from dxkit.report import page
@@ -54,3 +56,51 @@ def test_a_damaged_model_gets_a_message(lab_study, tmp_path, cut):
     (tmp_path / "m.dxkit").write_bytes((lab_study / "study/model.dxkit").read_bytes()[:cut])
     with pytest.raises(dxkit.InputError, match="damaged"):
         dxkit.load(tmp_path / "m.dxkit")
+
+
+def flip_bytes(path):
+    content = bytearray(path.read_bytes())
+    for position in range(len(content) // 2, len(content), 997):
+        content[position] ^= 0x55
+    path.write_bytes(content)
+
+
+DAMAGE = {
+    "overwritten": lambda path: path.write_bytes(b"not what it was" * 100),
+    "cut short": lambda path: path.write_bytes(path.read_bytes()[: path.stat().st_size // 2]),
+    "flipped": flip_bytes,
+}
+
+
+@pytest.fixture
+def embed_afresh(encoder, tmp_path, monkeypatch):
+    """Embeds the same pictures as a new process would, with a cache of its own."""
+    monkeypatch.setenv("DXKIT_CACHE", str(tmp_path / "cache"))
+    picture_table(tmp_path, 24).to_csv(tmp_path / "t.csv", index=False)
+
+    def embed():
+        monkeypatch.setattr(runtime, "_open", {})
+        return np.stack(dxkit.embed(tmp_path / "t.csv", **encoder)["image"])
+
+    return embed
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_cache_is_made_again(damage, embed_afresh):
+    expected = embed_afresh()
+    for path in dxkit.cache().folder.iterdir():
+        DAMAGE[damage](path)
+    for _ in range(2):
+        np.testing.assert_array_equal(embed_afresh(), expected)
+    assert (dxkit.cache().pictures, dxkit.cache().networks) == (24, 1)
+
+
+def test_a_cache_that_cannot_be_written_is_passed_by(
+    embed_afresh, encoder, tmp_path, monkeypatch, caplog
+):
+    expected = embed_afresh()
+    monkeypatch.setenv("DXKIT_CACHE", str(tmp_path / "t.csv/cache"))  # not even root can make it
+    with caplog.at_level("INFO", "dxkit"):
+        np.testing.assert_array_equal(embed_afresh(), expected)
+    assert caplog.text.count("cannot be written") == 1
+    assert dxkit.pretrain(tmp_path / "t.csv", out=tmp_path / "e", epochs=1, **encoder).exists()

@@ -1,12 +1,17 @@
-"""Work that is kept between runs: what pictures were encoded to, and converted networks."""
+"""Work that is kept between runs: what pictures were encoded to, and converted networks.
 
+No run depends on it. What is damaged is made again, and what cannot be written is not kept.
+"""
+
+import functools
 import hashlib
 import os
 import sqlite3
-import threading
+import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,20 +19,44 @@ import msgspec
 import platformdirs
 
 from dxkit.errors import InputError, count
+from dxkit.io.files import scratch
+from dxkit.progress import log
 
-VERSION = 2
+VERSION = 3
 """Raise this whenever the same picture and settings come to give another record."""
 DATABASE = "vectors.sqlite"
 DEFAULT_GB = 10
 NETWORK_SHARE = 0.25
 DAY = 86_400
+DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+"""The last is what a database with other tables gives."""
 
 
 def folder() -> Path:
     """The cache folder. dxkit makes it such that only its user can open it."""
     path = Path(os.environ.get("DXKIT_CACHE") or platformdirs.user_cache_path("dxkit"))
-    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with suppress(OSError):
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
     return path
+
+
+def working_folder() -> Path:
+    """Where to put files that last for one run: the cache or, failing that, the system's."""
+    try:
+        tempfile.TemporaryFile(dir=folder()).close()
+    except OSError:
+        return Path(tempfile.gettempdir())
+    return folder()
+
+
+@functools.cache
+def _report_unwritable(path: Path) -> None:
+    """Once for each folder."""
+    log.info(
+        "The cache in %s cannot be written, so this run’s work is not kept. DXKIT_CACHE names "
+        "another folder.",
+        path,
+    )
 
 
 def limit() -> float:
@@ -44,70 +73,126 @@ def key(*parts: object) -> str:
     return hashlib.sha256(msgspec.json.encode([VERSION, *parts])).hexdigest()
 
 
-def network_path(*parts: object) -> Path:
-    return folder() / f"network-{key(*parts)[:32]}.xml"
-
-
 class Records:
-    """Bytes by key. Threads and processes can share it, and a kill leaves it sound."""
+    """Bytes by key, for one thread. Processes can share the file, and a kill leaves it sound."""
 
     def __init__(self) -> None:
-        path = folder() / DATABASE
-        path.touch(mode=0o600)
-        self._lock, self._today = threading.Lock(), int(time.time() // DAY)
-        self._db = sqlite3.connect(path, timeout=120, check_same_thread=False)
-        with self._using() as db:
-            db.execute("PRAGMA page_size = 16384")
-            db.execute("PRAGMA auto_vacuum = FULL")
-            db.execute("CREATE TABLE IF NOT EXISTS records (key TEXT PRIMARY KEY, day, record)")
+        self._path, self._today = folder() / DATABASE, int(time.time() // DAY)
+        self._db = sqlite3.connect(":memory:")
+        self._open()
+        if not self._path.exists():  # it was damaged
+            self._open()
+
+    def _open(self) -> None:
+        with self._passing_faults():
+            with suppress(OSError):
+                self._path.touch(mode=0o600)
+            self._db.close()
+            self._db = sqlite3.connect(self._path, timeout=120)
+            self._db.execute("PRAGMA page_size = 16384")
+            self._db.execute("PRAGMA auto_vacuum = FULL")
+            self._db.execute(
+                "CREATE TABLE IF NOT EXISTS records (key TEXT PRIMARY KEY, day, record)"
+            )
 
     def get(self, name: str) -> bytes | None:
-        with self._using() as db:
+        """The record, unless it is absent or fails its checksum."""
+        stored = None
+        with self._passing_faults(), self._db as db:
             row = db.execute("SELECT record, day FROM records WHERE key = ?", [name]).fetchone()
-            if row and row[1] < self._today - 7:
+            stored, day = row or (None, self._today)
+            if not isinstance(day, int) or day < self._today - 7:
                 db.execute("UPDATE records SET day = ? WHERE key = ?", [self._today, name])
-        return row and row[0]
+        if isinstance(stored, bytes) and stored[:4] == _checksum(stored[4:]):
+            return stored[4:]
+        return None
 
     def put(self, records: dict[str, bytes]) -> None:
-        rows = [(name, self._today, record) for name, record in records.items()]
-        with self._using() as db:
-            db.executemany("INSERT OR IGNORE INTO records VALUES (?, ?, ?)", rows)
+        rows = [(name, self._today, _checksum(data) + data) for name, data in records.items()]
+        with self._passing_faults(), self._db as db:
+            db.executemany("INSERT OR REPLACE INTO records VALUES (?, ?, ?)", rows)
             pages = "page_count - freelist_count"
             sizes = "pragma_page_count, pragma_freelist_count, pragma_page_size"
             used = db.execute(f"SELECT ({pages}) * page_size FROM {sizes}").fetchone()[0]
             if used > (room := (1 - NETWORK_SHARE) * limit()):
-                kept = db.execute("SELECT count(*) FROM records").fetchone()[0]
                 oldest = "SELECT rowid FROM records ORDER BY day, rowid LIMIT ?"
-                surplus = int(kept * (1 - 0.9 * room / used)) + 1
+                surplus = int(len(self) * (1 - 0.9 * room / used)) + 1
                 db.execute(f"DELETE FROM records WHERE rowid IN ({oldest})", [surplus])
 
     def __len__(self) -> int:
-        with self._using() as db:
-            return db.execute("SELECT count(*) FROM records").fetchone()[0]
+        with self._passing_faults():
+            return self._db.execute("SELECT count(*) FROM records").fetchone()[0]
+        return 0
 
     def close(self) -> None:
         self._db.close()
 
     @contextmanager
-    def _using(self) -> Iterator[sqlite3.Connection]:
+    def _passing_faults(self) -> Iterator[None]:
+        """Skip the rest of a block that fails, and remove a database that is damaged."""
         try:
-            with self._lock, self._db:
-                yield self._db
+            yield
         except sqlite3.Error as error:
-            raise OSError(
-                f"The cache in {folder()} cannot be used ({error}). `dxkit cache --clear` empties "
-                "it, and DXKIT_CACHE names another folder."
-            ) from None
+            code = getattr(error, "sqlite_errorcode", None)  # a closed connection gives none
+            if code is not None and code & 0xFF in DAMAGED:
+                log.info("The cache was damaged, and is made again.")
+                self._db.close()
+                with suppress(OSError):
+                    self._path.unlink()
+            elif code not in (None, sqlite3.SQLITE_READONLY_DBMOVED):
+                _report_unwritable(self._path.parent)
 
 
-def trim() -> None:
+def _checksum(data: bytes) -> bytes:
+    return zlib.crc32(data).to_bytes(4)
+
+
+def find_network(name: str) -> Path | None:
+    """The .xml file of a converted network, if the cache holds it whole. `name` is a `key`."""
+    for path in folder().glob(f"network-{name[:32]}-*.xml"):
+        with suppress(OSError):
+            if path.stem.endswith(_network_checksum(path)):
+                with suppress(OSError):
+                    path.touch()
+                return path
+            _remove_network(path)
+    return None
+
+
+def keep_network(name: str, save: Callable[[Path], None]) -> None:
+    """Keep the .xml file that `save` writes and the .bin file beside it, under their checksum."""
+    try:
+        with scratch(folder()) as partial:
+            save(written := partial / "network.xml")
+            path = folder() / f"network-{name[:32]}-{_network_checksum(written)}.xml"
+            for suffix in (".bin", ".xml"):  # the .xml marks it as complete
+                written.with_suffix(suffix).replace(path.with_suffix(suffix))
+        _trim_networks()
+    except (OSError, RuntimeError):  # OpenVINO raises the second on a full disk
+        _report_unwritable(folder())
+
+
+def _network_checksum(path: Path) -> str:
+    total = 0
+    for suffix in (".xml", ".bin"):
+        with path.with_suffix(suffix).open("rb") as file:
+            while block := file.read(1 << 20):
+                total = zlib.crc32(block, total)
+    return f"{total:08x}"
+
+
+def _trim_networks() -> None:
     """Remove the networks that were used longest ago, past their share of the limit."""
     total = 0
     for rank, path in enumerate(sorted(_networks(), key=lambda path: -path.stat().st_mtime)):
         total += path.with_suffix(".bin").stat().st_size
         if rank > 1 and total > NETWORK_SHARE * limit():  # a run may be using two
-            path.unlink(missing_ok=True)
-            path.with_suffix(".bin").unlink(missing_ok=True)
+            _remove_network(path)
+
+
+def _remove_network(path: Path) -> None:
+    for suffix in (".xml", ".bin"):
+        path.with_suffix(suffix).unlink(missing_ok=True)
 
 
 def _networks() -> list[Path]:

@@ -5,7 +5,7 @@ import shutil
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,7 +13,6 @@ import numpy as np
 from dxkit.arrays import Array
 from dxkit.encoders import cache
 from dxkit.errors import InputError
-from dxkit.io.files import scratch
 from dxkit.io.telemetry import silence
 from dxkit.progress import log
 
@@ -136,7 +135,7 @@ class OpenVino:
                 "NUM_STREAMS": str(self._jobs),
                 "ENABLE_CPU_PINNING": False,
             }
-            model = self._core.read_model(self._converted())
+            model = self._converted()
             if not tapped:
                 model = self._openvino.Model(model.get_results()[:1], model.get_parameters())
             compiled = self._core.compile_model(model, "CPU", options)
@@ -148,29 +147,24 @@ class OpenVino:
         sides = [64 if side == ANY_SIDE else side for side in self._design.shape]
         return np.zeros((1, *sides, 3), np.float32)
 
-    def _converted(self) -> Path:
-        design = self._design
-        path = cache.network_path(design.identity, self._openvino.get_version())
-        if not path.exists():
-            log.info("Preparing %s for this processor (once)", design.name)
-            import torch
-            from torch.export import Dim, export
+    def _converted(self) -> Any:
+        """The network as OpenVINO's graph, from the cache if it is there."""
+        design, openvino = self._design, self._openvino
+        name = cache.key(design.identity, openvino.get_version())
+        if path := cache.find_network(name):
+            return self._core.read_model(path)
+        log.info("Preparing %s for this processor (once)", design.name)
+        import torch
+        from torch.export import Dim, export
 
-            example, network = torch.from_numpy(self._example()), design.build()
-            network.forward = network.outputs
-            with warnings.catch_warnings(action="ignore"), scratch(path.parent) as folder:
-                free = {n: Dim.AUTO for n, side in enumerate(design.shape, 1) if side == ANY_SIDE}
-                program = export(network, (example,), dynamic_shapes=(free,))
-                model = self._openvino.convert_model(program, input=[[1, *design.shape, 3]])
-                try:
-                    self._openvino.save_model(model, folder / path.name, compress_to_fp16=False)
-                except RuntimeError as error:
-                    raise OSError(f"Cannot write to {path.parent}. Is its disk full?") from error
-                for file in (path.with_suffix(".bin"), path):  # the .xml marks it as complete
-                    (folder / file.name).replace(file)
-            cache.trim()
-        path.touch()
-        return path
+        example, network = torch.from_numpy(self._example()), design.build()
+        network.forward = network.outputs
+        free = {axis: Dim.AUTO for axis, side in enumerate(design.shape, 1) if side == ANY_SIDE}
+        with warnings.catch_warnings(action="ignore"):
+            program = export(network, (example,), dynamic_shapes=(free,))
+            model = openvino.convert_model(program, input=[[1, *design.shape, 3]])
+        cache.keep_network(name, partial(openvino.save_model, model, compress_to_fp16=False))
+        return model
 
 
 class Torch:

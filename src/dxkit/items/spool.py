@@ -21,7 +21,7 @@ class Spool:
     """Arrays of 8 bits in a file that has no name, so that not even a kill leaves it behind."""
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(dir=cache.folder())  # noqa: SIM115
+        self._file = tempfile.TemporaryFile(dir=cache.working_folder())  # noqa: SIM115
         self._places: list[tuple[int, tuple[int, ...]]] = []
         self._lock = threading.Lock()
 

@@ -95,7 +95,7 @@ def _folder(needed: bool) -> Iterator[Path]:
     if not needed:
         yield Path()
         return
-    with scratch(cache.folder()) as folder:
+    with scratch(cache.working_folder()) as folder:
         try:
             yield folder.absolute()
         except InputError as error:
