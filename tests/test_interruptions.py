@@ -101,6 +101,6 @@ def test_a_cache_that_cannot_be_written_is_passed_by(
     expected = embed_afresh()
     monkeypatch.setenv("DXKIT_CACHE", str(tmp_path / "t.csv/cache"))  # not even root can make it
     with caplog.at_level("INFO", "dxkit"):
-        np.testing.assert_array_equal(embed_afresh(), expected)
+        np.testing.assert_allclose(embed_afresh(), expected, atol=1e-4)
     assert caplog.text.count("cannot be written") == 1
     assert dxkit.pretrain(tmp_path / "t.csv", out=tmp_path / "e", epochs=1, **encoder).exists()

@@ -159,7 +159,7 @@ def find_network(name: str) -> Path | None:
     return None
 
 
-def keep_network(name: str, save: Callable[[Path], None]) -> None:
+def keep_network(name: str, save: Callable[[Path], None]) -> Path | None:
     """Keep the .xml file that `save` writes and the .bin file beside it, under their checksum."""
     try:
         with scratch(folder()) as partial:
@@ -170,6 +170,8 @@ def keep_network(name: str, save: Callable[[Path], None]) -> None:
         _trim_networks()
     except (OSError, RuntimeError):  # OpenVINO raises the second on a full disk
         _report_unwritable(folder())
+        return None
+    return path
 
 
 def _network_checksum(path: Path) -> str:

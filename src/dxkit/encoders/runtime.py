@@ -148,11 +148,18 @@ class OpenVino:
         return np.zeros((1, *sides, 3), np.float32)
 
     def _converted(self) -> Any:
-        """The network as OpenVINO's graph, from the cache if it is there."""
-        design, openvino = self._design, self._openvino
-        name = cache.key(design.identity, openvino.get_version())
-        if path := cache.find_network(name):
-            return self._core.read_model(path)
+        """The network as OpenVINO's graph, through the cache if that can be written."""
+        name = cache.key(self._design.identity, self._openvino.get_version())
+        if (path := cache.find_network(name)) is None:
+            model = self._convert()
+            save = partial(self._openvino.save_model, model, compress_to_fp16=False)
+            # Reading it back changes the last digits, and the first run must equal later ones.
+            if (path := cache.keep_network(name, save)) is None:
+                return model
+        return self._core.read_model(path)
+
+    def _convert(self) -> Any:
+        design = self._design
         log.info("Preparing %s for this processor (once)", design.name)
         import torch
         from torch.export import Dim, export
@@ -162,9 +169,7 @@ class OpenVino:
         free = {axis: Dim.AUTO for axis, side in enumerate(design.shape, 1) if side == ANY_SIDE}
         with warnings.catch_warnings(action="ignore"):
             program = export(network, (example,), dynamic_shapes=(free,))
-            model = openvino.convert_model(program, input=[[1, *design.shape, 3]])
-        cache.keep_network(name, partial(openvino.save_model, model, compress_to_fp16=False))
-        return model
+            return self._openvino.convert_model(program, input=[[1, *design.shape, 3]])
 
 
 class Torch:
