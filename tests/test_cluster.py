@@ -40,3 +40,16 @@ def test_a_worker_that_is_killed_midway_loses_nothing(cluster):
         if number == 5:
             os.kill(worker, signal.SIGKILL)
     assert found == list(range(60))
+
+
+@pytest.mark.parametrize("workers", [0, 1], ids=["from the start", "midway"])
+def test_a_cluster_without_a_worker_says_so(workers, monkeypatch):
+    monkeypatch.setattr("dxkit.cluster.WORKER_SECONDS", 1)
+    monkeypatch.setattr("dxkit.cluster.CHECK_SECONDS", 1)
+    with LocalCluster(
+        host="127.0.0.1", n_workers=workers, dashboard_address="127.0.0.1:0"
+    ) as running:
+        machine = Machine(cluster=running.scheduler_address)
+        with pytest.raises(dxkit.InputError, match="has no worker"):
+            for _ in machine.spread(time.sleep, [0.1] * 100):
+                running.scale(0)

@@ -9,30 +9,68 @@ from distributed import Client, KilledWorker
 
 from dxkit import __version__
 from dxkit.errors import InputError
+from dxkit.progress import log
 
 T = TypeVar("T")
 U = TypeVar("U")
 CONNECT_SECONDS = 15
+WORKER_SECONDS = 20
+"""How long to wait for a worker, which may have been started in the same breath."""
+CHECK_SECONDS = 5
 
 
-def spread(address: str, work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
-    """`work` of each item, in order. The scheduler runs again whatever a dead worker held."""
+def connect(address: str) -> Client:
+    """A client of a scheduler that has at least one worker."""
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"--cluster {address}: no Dask scheduler answers ({error}).") from None
-    with client:
+    try:
+        _require_worker(client, address)
+    except BaseException:
+        client.close()
+        raise
+    return client
+
+
+def _require_worker(client: Client, address: str) -> None:
+    if client.nthreads():
+        return
+    log.info("The scheduler at %s has no worker. Waiting %d s for one.", address, WORKER_SECONDS)
+    try:
+        client.wait_for_workers(1, WORKER_SECONDS)
+    except TimeoutError:
+        raise InputError(
+            f"--cluster {address}: the scheduler has no worker. Start one with "
+            f"`dask worker {address}`, or leave the option out."
+        ) from None
+
+
+def spread(address: str, work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+    """`work` of each item, in order. The scheduler runs again whatever a dead worker held."""
+    with connect(address) as client:
         # A task and not scattered data, which would be lost with the worker that holds it.
         shared = client.submit(_unpack, cloudpickle.dumps(work), __version__, pure=False)
         ahead = 4 * max(sum(client.nthreads().values()), 4)
         pending: deque[Any] = deque()
+
+        def next_result() -> U:
+            future = pending.popleft()
+            while True:
+                try:
+                    return future.result(timeout=CHECK_SECONDS).value
+                except TimeoutError:
+                    if future.status == "error":  # the work's own
+                        raise
+                    _require_worker(client, address)  # the last one may have gone
+
         try:
             for item in items:
                 pending.append(client.submit(_call, shared, _Opaque(item), pure=False))
                 if len(pending) > ahead:
-                    yield pending.popleft().result().value
+                    yield next_result()
             while pending:
-                yield pending.popleft().result().value
+                yield next_result()
         except KilledWorker as error:
             raise OSError(f"Workers died on the same task, perhaps of memory: {error}") from None
 
