@@ -11,6 +11,8 @@ from dxkit.arrays import Array
 
 INNER_FOLDS = 5
 REUSABLE_FOLDS = range(4, 7)
+MOST_BETWEEN_FOLDS = 0.02
+"""The share of the variance of the labels that may lie between folds that are alike."""
 
 
 @dataclass(frozen=True)
@@ -42,20 +44,37 @@ def assign_folds(labels: Array, groups: Array, n_folds: int, seed: int) -> Array
 def nested_splits(labels: Array, groups: Array, folds: Array, seed: int) -> list[Split]:
     """One split for each fold, then the final one, which trains on every case.
 
-    Where their number suits, the other outer folds serve as the inner ones. The fit that
-    leaves out folds i and j then serves both i and j, and five folds cost 16 fits, not 36.
+    Where their number suits and they are alike, the other outer folds serve as the inner ones.
+    The fit that leaves out folds i and j then serves both, and five folds cost 16 fits, not 36.
     """
     cases = np.arange(len(folds))
     outer = _leave_each_out(cases, folds)
     splits = []
     for split in [*outer, Split(cases, cases[:0])]:
         train = split.train
-        if len(outer) in REUSABLE_FOLDS:
+        if len(outer) in REUSABLE_FOLDS and _are_alike(labels[train], folds[train]):
             inner = _leave_each_out(train, folds[train])
         else:
             inner = inner_splits(labels, groups, train, seed)
         splits.append(Split(train, split.test, inner))
     return splits
+
+
+def _are_alike(labels: Array, folds: Array) -> bool:
+    """Whether folds have about one size and one mix of classes, as sites seldom have.
+
+    A model that is fitted without the sickest site expects too little disease there. Calibrated
+    on such predictions, it would learn to distrust itself.
+    """
+    rows, columns = (np.unique(values, return_inverse=True)[1] for values in (folds, labels))
+    counts = np.zeros((rows.max() + 1, columns.max() + 1))
+    np.add.at(counts, (rows, columns), 1)
+    sizes = counts.sum(axis=1)
+    expected = np.outer(sizes, counts.sum(axis=0)) / len(labels)
+    chi_square = ((counts - expected) ** 2 / expected).sum()
+    by_chance = (counts.shape[0] - 1) * (counts.shape[1] - 1)
+    alike = chi_square <= max(by_chance, MOST_BETWEEN_FOLDS * len(labels))
+    return bool(alike and sizes.min() >= sizes.mean() / 2)
 
 
 def hold_out_splits(labels: Array, groups: Array, folds: Array, seed: int) -> list[Split]:
