@@ -1,5 +1,7 @@
 """From probabilities to what a clinician acts on: a set of diagnoses, and a threshold."""
 
+import math
+
 import msgspec
 import numpy as np
 
@@ -39,11 +41,21 @@ def fit_decisions(
         return Decisions(least)
     risks, truth = probabilities[:, positive], labels == positive
     if recipe.sensitivity:
-        return Decisions(least, positive, _cut(risks[truth], recipe.sensitivity))
-    return Decisions(least, positive, 1 + 1e-12 - _cut(1 - risks[~truth], recipe.specificity))
+        return Decisions(least, positive, _threshold(risks[truth], recipe.sensitivity))
+    return Decisions(least, positive, 1 + 1e-12 - _threshold(1 - risks[~truth], recipe.specificity))
+
+
+def cases_needed(share: float) -> int:
+    """The fewest held-out scores whose lowest a new one reaches with at least this chance."""
+    return math.ceil(share / (1 - share) - 1e-9)
 
 
 def _cut(scores: Array, share: float) -> float:
     """The highest value that a new score of the same kind reaches with at least this chance."""
     rank = int((len(scores) + 1) * (1 - share) + 1e-9)
     return float(np.sort(scores)[rank - 1]) if rank else 0.0
+
+
+def _threshold(scores: Array, share: float) -> float:
+    """`_cut`, but with too few scores the lowest of them, since 0 would call every case alike."""
+    return _cut(scores, share) or float(min(scores, default=0))

@@ -11,7 +11,7 @@ from dxkit.audits.shift import shift, shift_cautions
 from dxkit.audits.shortcuts import shortcut_cautions, shortcuts
 from dxkit.cohort.groups import in_both, row_marks
 from dxkit.errors import count, listing
-from dxkit.evaluation.cautions import Caution, of_cohort
+from dxkit.evaluation.cautions import Caution, of_cohort, of_threshold
 from dxkit.prepared import Prepared
 from dxkit.recipe import Recipe
 from dxkit.splits import assign_folds
@@ -27,7 +27,7 @@ class Audit:
 
 
 def audit(training: Prepared, testing: Prepared | None, recipe: Recipe) -> Audit:
-    result = Audit(list(of_cohort(training)))
+    result = Audit([*of_cohort(training), *of_threshold(training, recipe)])
     if not recipe.audit:
         return result
     # Not the user's folds: if those are the sites, a site could predict nothing.

@@ -5,8 +5,11 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from dxkit.decisions import cases_needed
 from dxkit.errors import count, listing
 from dxkit.prepared import Prepared
+from dxkit.recipe import Recipe
+from dxkit.splits import INNER_FOLDS
 
 FEW_PATIENTS = 10
 
@@ -57,6 +60,23 @@ def of_cohort(data: Prepared) -> Iterator[Caution]:
             code="no-inputs",
             text=f"{count(blank, 'case has', 'cases have')} no input at all. The prediction for "
             "such a case is the prevalence, and it counts in the results.",
+        )
+
+
+def of_threshold(data: Prepared, recipe: Recipe) -> Iterator[Caution]:
+    """Whether there are cases enough for the sensitivity or specificity that was asked for."""
+    rate = "sensitivity" if recipe.sensitivity else "specificity"
+    wanted, positive = getattr(recipe, rate), data.cohort.schema.positive_number
+    cases = int(((data.cohort.labels == positive) == (rate == "sensitivity")).sum())
+    # A fine-tuned model takes its threshold from the patients that it held out.
+    usable = cases // INNER_FOLDS if recipe.tune else cases
+    if wanted and usable < cases_needed(wanted):
+        side = "positive" if rate == "sensitivity" else "negative"
+        yield Caution(
+            code="threshold-out-of-reach",
+            text=f"A {rate} of {100 * wanted:g}% needs {cases_needed(wanted):,} {side} cases to "
+            f"set the threshold on, and there are {usable:,}. It is set at the most extreme of "
+            f"them, which can be expected to give {usable / (usable + 1):.1%}.",
         )
 
 
