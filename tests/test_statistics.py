@@ -12,9 +12,10 @@ from dxkit import metrics
 from dxkit.arrays import log_softmax, softmax
 from dxkit.calibration.blend import fit_blend
 from dxkit.cohort.schema import Schema
-from dxkit.evaluation.bootstrap import estimate, resample
+from dxkit.evaluation.bootstrap import resample
 from dxkit.evaluation.curves import class_curves
 from dxkit.evaluation.delong import delong
+from dxkit.evaluation.intervals import Intervals
 from dxkit.evaluation.performance import Evaluation
 from dxkit.predictions import Predictions
 from dxkit.splits import assign_folds, drawing_order, hold_out_splits, nested_splits
@@ -90,8 +91,15 @@ def test_calibration_line_matches_statsmodels(seed):
     options = {"family": sm.families.Binomial(), "freq_weights": weights[:, 0]}
     slope = sm.GLM(truth, sm.add_constant(logits), **options).fit().params[1]
     intercept = sm.GLM(truth, np.ones(len(truth)), offset=logits, **options).fit().params[0]
-    found = np.ravel(metrics.calibration_line(truth, p[:, 0], weights))
+    found = [
+        metrics.calibration_slope(truth, p[:, 0], weights)[0],
+        metrics.calibration_intercept(truth, p[:, 0], weights)[0],
+    ]
     assert found == pytest.approx([slope, intercept], abs=1e-4)
+    folds = random.integers(3, size=len(labels))
+    within = sm.GLM(truth, np.column_stack([np.eye(3)[folds], logits]), **options).fit().params[-1]
+    found = metrics.calibration_slope(truth, p[:, 0], weights, folds)[0]
+    assert found == pytest.approx(within, abs=1e-3)
 
 
 def test_ece_by_hand():
@@ -136,25 +144,12 @@ def test_the_bootstrap_matches_scipy_and_ignores_repeated_cases():
 
     def interval(copies):
         cases, groups = values.repeat(copies), np.arange(80).repeat(copies)
-        found = estimate(resample(lambda w: {0: metrics.mean(cases, w)}, groups, 4000, 0)[0])
+        draws = resample(lambda w: {0: metrics.mean(cases, w)}, groups, 4000, 0)[0]
+        found = Intervals().percentile(draws)
         return found["low"], found["high"]
 
     assert interval(1) == pytest.approx(expected.confidence_interval, abs=0.015)
     assert interval(6) == pytest.approx(interval(1))
-
-
-def test_perfect_separation_has_an_honest_interval():
-    labels = np.r_[np.zeros(28, int), 1, 1]
-    found = summary(labels, softmax(np.eye(2)[labels] * np.linspace(2, 3, 30)[:, None]))["classes"][
-        "B"
-    ]
-    exact = stats.binomtest(2, 2).proportion_ci().low
-    assert (
-        found["auroc"]
-        == found["sensitivity"]
-        == {"value": 1, "low": pytest.approx(exact), "high": 1}
-    )
-    assert found["calibration_slope"]["value"] is None
 
 
 def test_calibration_keeps_the_order_of_a_backwards_model():

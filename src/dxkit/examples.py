@@ -28,14 +28,21 @@ FOR_SHARE = 24
 MONTAGE = 8
 
 
-def examples(data: Prepared, trained: Trained, reader: InputReader) -> dict[str, Any]:
-    """For each column of pictures. Each case is explained by the model that had not seen it."""
+def examples(
+    data: Prepared, trained: Trained, reader: InputReader, called: Array | None
+) -> dict[str, Any]:
+    """For each column of pictures. Each case is explained by the model that had not seen it.
+
+    `called` says which cases reach the threshold, if there is one.
+    """
     if reader.recipe.saliency == "none":
         return {}
-    return {name: _of(name, data, trained, reader) for name in data.cohort.schema.pictures}
+    return {name: _of(name, data, trained, reader, called) for name in data.cohort.schema.pictures}
 
 
-def _of(name: str, data: Prepared, trained: Trained, reader: InputReader) -> dict[str, Any]:
+def _of(
+    name: str, data: Prepared, trained: Trained, reader: InputReader, called: Array | None
+) -> dict[str, Any]:
     cohort, machine, encoding = data.cohort, reader.machine.local, reader.encodings[name]
     files, probabilities = cohort.cases.files[name], trained.out_of_fold[DELIVERED]
     label = cohort.schema.positive_number
@@ -58,7 +65,9 @@ def _of(name: str, data: Prepared, trained: Trained, reader: InputReader) -> dic
         own = {key: matrix.take([case]) for key, matrix in folds[fold_of[case]].matrices.items()}
         return explainers[fold_of[case], method](files[case], own, label, 1)[0]
 
-    chosen = dict(_typical(cohort.labels == label, probabilities, label, usable))
+    if called is None:
+        called = probabilities.argmax(axis=1) == label
+    chosen = dict(_typical(cohort.labels == label, called, probabilities[:, label], usable))
     found = machine.overlap(lambda case: explain(case, reader.recipe.saliency), chosen.values())
     shown = [
         {
@@ -96,14 +105,11 @@ def _seen_by(fold: Fold, name: str, encoding: Encoding) -> Encoding:
     return replace(encoding, encoder=fold.encoders.get(name, encoding.encoder))
 
 
-def _typical(
-    truth: Array, probabilities: Array, label: int, usable: Array
-) -> Iterator[tuple[str, int]]:
+def _typical(truth: Array, called: Array, risks: Array, usable: Array) -> Iterator[tuple[str, int]]:
     """The middle case of each outcome, not the most flattering."""
-    called = probabilities.argmax(axis=1) == label
     for outcome, (has, said) in OUTCOMES.items():
         if len(cases := np.flatnonzero(usable & (truth == has) & (called == said))):
-            yield outcome, int(cases[np.argsort(probabilities[cases, label])[len(cases) // 2]])
+            yield outcome, int(cases[np.argsort(risks[cases])[len(cases) // 2]])
 
 
 def _inside(one: Explained) -> tuple[float, float] | None:

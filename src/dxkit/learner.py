@@ -62,6 +62,8 @@ class Trained:
     final: Fold
     folds: list[Fold]
     out_of_fold: dict[Title, Array]
+    instability: float
+    """The share of the variance of the predictions that is owed to which patients trained them."""
 
     @property
     def pipeline(self) -> Pipeline:
@@ -143,7 +145,16 @@ class Learner:
             for title, stack in fold.stacks.items():
                 out_of_fold.setdefault(title, np.empty(shape))[fold.split.test] = stack(scores)
         last.pipeline = replace(last.pipeline, strangest=_strangest(folds, last))
-        return Trained(last, folds, out_of_fold)
+
+        def from_inner_fits(fold: Fold) -> Array:
+            """The fold's test cases, as each of its inner fits predicts them."""
+            parts = [Split(inner.train, fold.split.test) for inner in fold.split.inner]
+            return np.array([fold.stacks[DELIVERED](held_out([part])) for part in parts])
+
+        instability = 1.0
+        if folds and not self.tuners:
+            instability = _instability([from_inner_fits(fold) for fold in folds])
+        return Trained(last, folds, out_of_fold, instability)
 
     def take(self, cases: Array) -> "Learner":
         """A learner that has only these cases."""
@@ -223,6 +234,20 @@ def _fit_frozen(learner: Learner, final: bytes, task: tuple[Array, str, bool]) -
         stored = {k: v.export() if isinstance(v, Fitted) else v for k, v in scorers.items()}
         panel = replace(panel, scorers=stored)
     return _Fit(panel if keep else None, scores)
+
+
+def _instability(jackknives: Sequence[Array]) -> float:
+    """The jackknife variance of a case's log odds, over their variance between cases.
+
+    Each item has the probabilities of one fold, of shape (inner fits, cases, classes).
+    """
+    within = between = 0.0
+    for probabilities in jackknives:
+        logs = np.log(probabilities)
+        logs -= logs.mean(axis=2, keepdims=True)
+        within += (len(logs) - 1) * logs.var(axis=0).sum()
+        between += logs.shape[1] * logs.mean(axis=0).var(axis=0).sum()
+    return min(1.0, float(within / between)) if between else 1.0
 
 
 def _strangest(folds: Sequence[Fold], final: Fold) -> dict[str, float]:

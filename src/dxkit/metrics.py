@@ -1,10 +1,13 @@
 """Metrics of weighted cases. Each takes weights (cases, resamples) and gives one row back."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from dxkit.arrays import Array
 
 ECE_BINS = 15
+NEWTON_STEPS = 25
 
 
 def mean(values: Array, weights: Array) -> Array:
@@ -39,6 +42,40 @@ def mean_auroc(labels: Array, scores: Array, weights: Array) -> Array:
     classes = np.unique(labels)
     classes = classes[1:] if scores.shape[1] == len(classes) == 2 else classes
     return np.mean([auroc(labels == n, scores[:, n], weights) for n in classes], axis=0)
+
+
+def mixed_folds(truth: Array, folds: Array) -> list[Array]:
+    """The cases of each fold that has both a positive and a negative one."""
+    each = (np.flatnonzero(folds == fold) for fold in np.unique(folds))
+    return [cases for cases in each if 0 < truth[cases].sum() < len(cases)]
+
+
+def fold_weight(truth: Array, weights: Array) -> Array:
+    """van Elteren's weight of a stratum, which is about the precision of its AUROC."""
+    positives, negatives = truth @ weights, ~truth @ weights
+    return positives * negatives / np.maximum(positives + negatives, 1)
+
+
+def within_folds(
+    area: Callable[[Array, Array, Array], Array],
+    truth: Array,
+    scores: Array,
+    weights: Array,
+    folds: Array | None,
+) -> Array:
+    """The weighted mean of `auroc` or `auprc` in each fold; without folds, the pooled one.
+
+    The model that scores one site has learned the prevalence of the others. So if the sites
+    differ, a ranking of cases across folds says little about any model.
+    """
+    if folds is None:
+        return area(truth, scores, weights)
+    total, weight = np.zeros((2, weights.shape[1]))
+    for cases in mixed_folds(truth, folds):
+        own = fold_weight(truth[cases], weights[cases])
+        total += own * np.nan_to_num(area(truth[cases], scores[cases], weights[cases]))
+        weight += own
+    return total / weight
 
 
 def correlation(x: Array, y: Array, weights: Array) -> Array:
@@ -79,15 +116,21 @@ def brier(labels: Array, probabilities: Array, weights: Array) -> Array:
 
 def ece(labels: Array, probabilities: Array, weights: Array) -> Array:
     """Expected calibration error of the top class, in 15 equal bins (Guo et al. 2017)."""
+    return abs(calibration_gaps(labels, probabilities, weights)).sum(axis=0)
+
+
+def calibration_gaps(labels: Array, probabilities: Array, weights: Array) -> Array:
+    """Shape (bins, resamples): accuracy less confidence, times the bin's share of the cases."""
     confidence = probabilities.max(axis=1)
     gaps = (probabilities.argmax(axis=1) == labels) - confidence
     bins = np.ceil(confidence * ECE_BINS) == np.arange(1, ECE_BINS + 1)[:, None]
-    return abs((bins * gaps) @ weights).sum(axis=0) / weights.sum(axis=0)
+    return mean(bins * gaps, weights)
 
 
-def top_k(labels: Array, probabilities: Array, k: int, weights: Array) -> Array:
+def in_top_k(labels: Array, probabilities: Array, k: int) -> Array:
+    """Whether each case's class is among its `k` likeliest."""
     best = np.argsort(-probabilities, axis=1, kind="stable")[:, :k]
-    return mean((best == labels[:, None]).any(axis=1), weights)
+    return (best == labels[:, None]).any(axis=1)
 
 
 def kappa(first: Array, second: Array, weights: Array) -> Array:
@@ -97,40 +140,63 @@ def kappa(first: Array, second: Array, weights: Array) -> Array:
     return (mean(first == second, weights) - chance) / (1 - chance)
 
 
-def calibration_line(truth: Array, risks: Array, weights: Array) -> tuple[Array, Array]:
-    """The calibration slope, and the intercept with the slope held at 1.
+def calibration_slope(
+    truth: Array, risks: Array, weights: Array, folds: Array | None = None
+) -> Array:
+    """The slope of a logistic regression of the outcome on the log odds (Cox 1958).
 
-    Both come from logistic regression of the outcome on the log odds. Where the classes are
-    separated there is no finite slope, and it is NaN.
+    With `folds`, each has an intercept of its own. Where the classes are separated there is no
+    finite slope, and it is NaN.
     """
-    logits = np.log(risks) - np.log1p(-risks)
-    design = np.stack([np.ones_like(logits), logits])
-    whole = np.ones((len(truth), 1))
-    results = []
-    for terms, offset in ((design, 0 * logits), (design[:1], logits)):
-        # The fit to all cases is close to every resample's, so few steps remain.
-        start = _newton(terms, offset, truth, whole, np.zeros((len(terms), 1)))
-        starts = np.repeat(np.nan_to_num(start), weights.shape[1], axis=1)
-        results.append(_newton(terms, offset, truth, weights, starts)[-1])
-    slope, intercept = results
-    return slope if np.ptp(logits) > 1e-9 else slope * np.nan, intercept
+    parts = mixed_folds(truth, np.zeros(len(truth)) if folds is None else folds)
+    logits = _logit(risks)
+    if not any(np.ptp(logits[cases]) > 1e-9 for cases in parts):
+        return np.full(weights.shape[1], np.nan)
+    used = np.concatenate(parts)
+    member = np.repeat(np.eye(len(parts)), [len(cases) for cases in parts], axis=1)
+    centred = np.concatenate([logits[cases] - logits[cases].mean() for cases in parts])
+    return _fit_line(truth[used], centred, member, weights[used], fixed_slope=False)[-1]
 
 
-def _newton(terms: Array, offset: Array, truth: Array, weights: Array, beta: Array) -> Array:
-    products = (terms[:, None] * terms).reshape(-1, len(truth))
-    observed = (terms * truth) @ weights
-    moving = np.arange(weights.shape[1])
-    for _ in range(25):
-        risks = 1 / (1 + np.exp(-(terms.T @ beta[:, moving] + offset[:, None])))
+def calibration_intercept(truth: Array, risks: Array, weights: Array) -> Array:
+    """The intercept of that regression with the slope held at 1: calibration in the large."""
+    return _fit_line(truth, _logit(risks), np.ones((1, len(truth))), weights, fixed_slope=True)[0]
+
+
+def _logit(risks: Array) -> Array:
+    return np.log(risks) - np.log1p(-risks)
+
+
+def _fit_line(truth: Array, x: Array, member: Array, weights: Array, fixed_slope: bool) -> Array:
+    """Logistic regression by Newton's method, on every resample at once.
+
+    `member` has shape (strata, cases). The result has a row for each stratum's intercept and a
+    last one for the slope, and is NaN for a resample that does not converge.
+    """
+    design = np.vstack([member, x])
+    start = np.r_[np.zeros(len(member)), float(fixed_slope)][:, None]
+    if weights.shape[1] > 1:  # the fit to all cases is close to every resample's
+        whole = _fit_line(truth, x, member, np.ones((len(x), 1)), fixed_slope)
+        start = whole if np.isfinite(whole).all() else start
+    fitted, moving = np.repeat(start, weights.shape[1], axis=1), np.arange(weights.shape[1])
+    observed = (design * truth) @ weights
+    for _ in range(NEWTON_STEPS):
+        risks = 1 / (1 + np.exp(-design.T @ fitted[:, moving]))
         expected = weights * risks
-        curvature = (products @ (expected * (1 - risks))).T.reshape(-1, len(terms), len(terms))
-        slope = (observed[:, moving] - terms @ expected).T[..., None]
-        step = np.linalg.solve(curvature + 1e-10 * np.eye(len(terms)), slope)[..., 0].T
-        size = abs(step).max(axis=0)
-        beta[:, moving] += step / np.maximum(1, size)
-        unsettled = ~(size < 1e-3)
+        spread, gradient = expected * (1 - risks), observed[:, moving] - design @ expected
+        # No two intercepts share a case, so they can be eliminated one by one.
+        own, shared = member @ spread + 1e-10, (member * x) @ spread
+        slope = np.zeros(len(moving))
+        if not fixed_slope:
+            curvature = x**2 @ spread - (shared**2 / own).sum(axis=0) + 1e-10
+            slope = (gradient[-1] - (shared * gradient[:-1] / own).sum(axis=0)) / curvature
+        step = np.vstack([(gradient[:-1] - shared * slope) / own, slope])
+        fitted[:, moving] += step / np.maximum(1, abs(step).max(axis=0) / 2)
+        # A stratum may lack a class in a resample. Its intercept then drifts, and does no harm.
+        wanted = abs(step[0] if fixed_slope else slope)
+        unsettled = ~((wanted < 1e-3) & ((gradient * step).sum(axis=0) < 1e-3))
         moving, weights = moving[unsettled], weights[:, unsettled]
         if not len(moving):
             break
-    beta[:, moving] = np.nan
-    return beta
+    fitted[:, moving] = np.nan
+    return fitted

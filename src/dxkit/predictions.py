@@ -17,6 +17,10 @@ class Predictions:
     labels: Array
     groups: Array
     """The unit of resampling: patients, joined where they share an identical case."""
+    folds: Array | None = None
+    """Folds that the user gave, such as sites. Cases are ranked only within each."""
+    instability: float | None = None
+    """For out-of-fold predictions, the share of their variance that training adds."""
 
     @property
     def probabilities(self) -> Array:

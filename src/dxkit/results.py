@@ -62,12 +62,22 @@ class Scored:
     """From `judge`."""
     folds: Array | None
     recipe: Recipe
+    instability: float | None = None
+    """As in `Predictions`."""
 
     @cached_property
     def evaluation(self) -> Evaluation:
         cohort, recipe = self.data.cohort, self.recipe
-        predictions = Predictions(self.models, cohort.labels, self.data.groups)
+        given = self.folds if recipe.fold else None
+        predictions = Predictions(
+            self.models, cohort.labels, self.data.groups, given, self.instability
+        )
         return Evaluation(predictions, cohort.schema, recipe.resamples, recipe.seed)
+
+    @property
+    def called(self) -> Array | None:
+        """Which cases reach the threshold, if the study has one."""
+        return self.judged["call"] if self.recipe.sensitivity or self.recipe.specificity else None
 
     def summary(self) -> dict[str, Any]:
         data, cohort, evaluation = self.data, self.data.cohort, self.evaluation
@@ -89,10 +99,9 @@ class Scored:
 
     def _decisions(self) -> dict[str, Any]:
         evaluation, judged = self.evaluation, self.judged
-        aimed = self.recipe.sensitivity or self.recipe.specificity
         return {
             "conformal": uncertainty.conformal(evaluation, judged["set"]),
-            "threshold": uncertainty.at_threshold(evaluation, judged["call"]) if aimed else None,
+            **uncertainty.at_threshold(evaluation, self.called),
             "unfamiliar": int(judged["unfamiliar"].sum()) if self.name == "test" else None,
         }
 
@@ -101,14 +110,20 @@ class Scored:
         readers = {name: data.calls[name] for name in recipe.readers if name in data.calls}
         other = data.calls.get(recipe.test_label or "")
         subgroups = {name: strata.subgroups_of(data.cohort, name) for name in recipe.subgroups}
-        lines, amounts = data.cohort.cases.lines, data.amounts
+        lines, amounts, called = data.cohort.cases.lines, data.amounts, self.called
         return {
             "subgroups": {
-                name: {level: strata.stratum(evaluation, cases) for level, cases in parts.items()}
+                name: {
+                    level: strata.stratum(evaluation, cases, called)
+                    for level, cases in parts.items()
+                }
                 for name, parts in subgroups.items()
             },
             "readers": strata.against_readers(evaluation, readers, recipe.margin, lines),
-            "test_label": None if other is None else strata.stratum(evaluation, other >= 0, other),
+            "test_label": None
+            if other is None
+            else strata.stratum(evaluation.changed(labels=other), other >= 0, called),
+            "by_fold": strata.across_folds(evaluation, called),
             "biomarker": amounts
             and strata.against_amounts(evaluation, amounts, self.judged["log"]),
         }
@@ -123,7 +138,10 @@ class Scored:
             "label": [classes[n] for n in cohort.labels],
             **prediction_columns(self.evaluation.probabilities, classes),
         }
-        return pd.DataFrame(columns | verdict_columns(self.data.rules))
+        columns |= verdict_columns(self.data.rules)
+        if self.called is not None:
+            columns["above_threshold"] = np.where(self.called, "yes", "no")
+        return pd.DataFrame(columns)
 
 
 def map_points(

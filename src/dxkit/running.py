@@ -59,7 +59,8 @@ def run_study(
     encodings |= {k: replace(encodings[k], encoder=v) for k, v in trained.final.encoders.items()}
 
     baselines = _baselines(learner, [training, testing], splits, machine)
-    sets = [Scored("cv", training, runs[0] | baselines[0], trained.each_case(judge), folds, recipe)]
+    models, judged = runs[0] | baselines[0], trained.each_case(judge)
+    sets = [Scored("cv", training, models, judged, folds, recipe, trained.instability)]
     if testing is not None:
         matrices = testing.matrices
         if trained.final.encoders:
@@ -97,7 +98,7 @@ def run_study(
         "importance": importance(learner, trained.folds, machine),
         "odds_ratios": odds_ratios(learner, trained.pipeline),
         "calibrators": _calibrators(learner, trained),
-        "examples": examples(training, trained, reader),
+        "examples": examples(training, trained, reader, sets[0].called),
         "maps": {
             name: map_points(name, one, sets, splits[0].test)
             for name, one in stored.atlases.items()

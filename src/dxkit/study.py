@@ -13,6 +13,7 @@ from dxkit.io.files import require_unused, staged_folder
 from dxkit.io.table import write_csv
 from dxkit.model import MODEL_FILE
 from dxkit.report.summary import summary
+from dxkit.report.wording import positive_class
 
 FIGURES, PARTS, RESULTS = "figures", "studies", "results.json"
 CONTENTS = (FIGURES, PARTS, MODEL_FILE, "predictions.csv", "curve.csv", "report.html", RESULTS)
@@ -74,7 +75,7 @@ def overview(kind: str, studies: Mapping[str, Study]) -> dict[str, Any]:
         own, slug = study.results, re.sub(r"[^a-z0-9]+", "-", title.lower()).strip("-")[:60]
         rows.append({"title": title, "folder": f"{PARTS}/{number}-{slug}".rstrip("-")})
         for name in ("cv", "test") if kind == "findings" else ():
-            rows[-1][name] = own[name]["classes"][own["positive"]] if name in own else None
+            rows[-1][name] = positive_class(own, name) if name in own else None
         cautions += [one | {"text": f"{title}: {one['text']}"} for one in own["cautions"]]
     shared = {key: own[key] for key in ("format", "versions", "settings")}
     cohorts = {name: own[name]["cohort"]["table"] for name in ("cv", "test") if name in own}

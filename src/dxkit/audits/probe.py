@@ -4,7 +4,8 @@ import numpy as np
 
 from dxkit import metrics
 from dxkit.arrays import Array
-from dxkit.evaluation.bootstrap import Estimate, estimate, resample
+from dxkit.evaluation.bootstrap import resample
+from dxkit.evaluation.intervals import NOT_ESTIMABLE, Estimate, Intervals, auroc_variance
 from dxkit.heads.scorers import similarities
 
 LANDMARKS = 200
@@ -38,6 +39,8 @@ def probe(x: Array, labels: Array, folds: Array, n_classes: int) -> Array:
 
 def area(labels: Array, scores: Array, groups: Array) -> Estimate:
     if len(np.unique(labels)) < 2:
-        return Estimate(value=None, low=None, high=None)
+        return NOT_ESTIMABLE
     draws = resample(lambda w: {0: metrics.mean_auroc(labels, scores, w)}, groups, RESAMPLES, 0)
-    return estimate(draws[0], min(len(np.unique(groups[labels == n])) for n in np.unique(labels)))
+    sizes = np.array([len(np.unique(groups[labels == n])) for n in np.unique(labels)])
+    positives = sizes[:1] if len(sizes) == 2 else sizes
+    return Intervals().bounded(draws[0], auroc_variance(positives, sizes.sum() - positives))

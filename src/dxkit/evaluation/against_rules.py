@@ -6,7 +6,7 @@ import numpy as np
 
 from dxkit import metrics
 from dxkit.arrays import Array
-from dxkit.evaluation.bootstrap import estimate
+from dxkit.evaluation.intervals import Intervals, binomial_variance
 from dxkit.evaluation.performance import Evaluation
 from dxkit.rules.applying import Rule
 from dxkit.rules.language import UNKNOWN
@@ -45,12 +45,19 @@ def against_calls(
         "unknown": int((~answered).sum()),
         "cases": {key: int(cases.sum()) for key, cases in sides.items()},
     }
-    for who in ("rule", "model", "matched"):
-        result[who] = {k: estimate(draws[who, k], evaluation.patients(v)) for k, v in sides.items()}
-        if who != "rule":
-            result[who]["difference"] = {
-                k: estimate(draws[who, k] - draws["rule", k]) for k in sides
-            }
+    intervals = evaluation.intervals
+    for who, call in calls.items():
+        own = Intervals() if who == "rule" else intervals  # a rule was not trained on these cases
+        groups = evaluation.predictions.groups
+        result[who] = {key: own.proportion(call == truth, sides[key], groups) for key in sides}
+    result["matched"] = {
+        key: intervals.bounded(draws["matched", key], binomial_variance(evaluation.patients(cases)))
+        for key, cases in sides.items()
+    }
+    for who in ("model", "matched"):
+        result[who]["difference"] = {
+            key: intervals.percentile(draws[who, key] - draws["rule", key]) for key in sides
+        }
     split = answered & (calls["rule"] != calls["model"])
     result["disagreements"] = {
         who: {key: lines[split & cases & (call == truth)].tolist() for key, cases in sides.items()}

@@ -1,7 +1,7 @@
 """How well a set of predictions did: every metric with its interval, and model against model."""
 
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -9,25 +9,29 @@ import numpy as np
 from dxkit import metrics
 from dxkit.arrays import Array
 from dxkit.cohort.schema import Schema
-from dxkit.evaluation.bootstrap import NOT_ESTIMABLE, Estimate, estimate, resample
+from dxkit.evaluation.bootstrap import resample
 from dxkit.evaluation.curves import class_curves, risk_groups
 from dxkit.evaluation.delong import delong
+from dxkit.evaluation.intervals import (
+    NOT_ESTIMABLE,
+    Estimate,
+    Inflation,
+    Intervals,
+    auroc_variance,
+    binomial_variance,
+)
+from dxkit.evaluation.resampled import Resampled
 from dxkit.predictions import Predictions
 
+Key = str | tuple[str, int]
+"""A metric of all classes, or a metric and the number of one class."""
 LEAST_PATIENTS = 2
 """With fewer on either side, a class has no metrics and stays out of the averages."""
-BY_CLASS = (
-    "auroc",
-    "auprc",
-    "sensitivity",
-    "specificity",
-    "ppv",
-    "npv",
-    "calibration_slope",
-    "calibration_intercept",
-)
 COMPARED = ("auroc_macro", "auroc_weighted", "auroc_micro", "log_loss", "accuracy", "top2_accuracy")
-UNBOUNDED = ("log_loss", "brier", "ece", "calibration_slope", "calibration_intercept")
+OVERALL = (*COMPARED, "auprc_macro", "brier", "ece", "balanced_accuracy", "kappa")
+RATES = ("sensitivity", "specificity", "ppv", "npv")
+OF_RISKS = ("auroc", "auprc", "calibration_slope", "calibration_intercept")
+MOST_LOG_LOSS = 25.0
 
 
 class Evaluation:
@@ -38,154 +42,176 @@ class Evaluation:
         self.labels, self.probabilities = predictions.labels, predictions.probabilities
         self.predicted = self.probabilities.argmax(axis=1)
         self._resamples, self._seed = resamples, seed
+        classes = range(len(schema.classes))
+        self._with = np.array([self.patients(self.labels == n) for n in classes])
+        self._without = np.array([self.patients(self.labels != n) for n in classes])
         self.estimable = [
-            n
-            for n in range(len(schema.classes))
-            if min(self.patients(self.labels == n), self.patients(self.labels != n))
-            >= LEAST_PATIENTS
+            n for n in classes if min(self._with[n], self._without[n]) >= LEAST_PATIENTS
         ]
-        self._bands = {n: risk_groups(self.probabilities[:, n]) for n in self.estimable}
+        folds = predictions.folds
+        self._ranked = [
+            n
+            for n in self.estimable
+            if folds is None or metrics.mixed_folds(self.labels == n, folds)
+        ]
+        self.inflation = Inflation.of(predictions.instability)
+        self.intervals = Intervals(self.inflation.other)
 
     def patients(self, cases: Array | slice = slice(None)) -> int:
         """The number of independent patients among some cases."""
         return len(np.unique(self.predictions.groups[cases]))
 
-    def resample(self, statistics: Any) -> dict[Any, Array]:
+    def changed(self, **changes: Any) -> "Evaluation":
+        """The evaluation of predictions that differ in some fields."""
+        predictions = replace(self.predictions, **changes)
+        return Evaluation(predictions, self.schema, self._resamples, self._seed)
+
+    def among(self, cases: Array) -> "Evaluation":
+        """The evaluation of the delivered model on some of the cases."""
+        groups, folds = self.predictions.groups, self.predictions.folds
+        return self.changed(
+            models={"": self.probabilities[cases]},
+            labels=self.labels[cases],
+            groups=groups[cases],
+            folds=None if folds is None else folds[cases],
+        )
+
+    def resample(self, statistics: Callable[[Array], Mapping[Any, Array]]) -> dict[Any, Array]:
         """Statistics of case weights, on the resamples that every metric here shares."""
         return resample(statistics, self.predictions.groups, self._resamples, self._seed)
 
-    def shares(self, pairs: Mapping[Any, tuple[Array, Array]]) -> dict[Any, Estimate]:
-        """For each part and whole, the share with its interval."""
-        draws = self.resample(lambda w: {k: metrics.share(*pair, w) for k, pair in pairs.items()})
-        return {key: estimate(draws[key], self.patients(pair[1])) for key, pair in pairs.items()}
+    def share(self, part: Array, whole: Array) -> Estimate:
+        """Of the cases in `whole`, the share that is also in `part`."""
+        return self.intervals.proportion(part, whole, self.predictions.groups)
+
+    def rates(self, truth: Array, called: Array) -> dict[str, Estimate]:
+        """Sensitivity, specificity and the predictive values of some calls."""
+        of_calls, groups = Intervals(self.inflation.calls), self.predictions.groups
+        return {
+            key: (self.intervals if key in ("ppv", "npv") else of_calls).proportion(*pair, groups)
+            for key, pair in metrics.two_by_two(truth, called).items()
+        }
+
+    def estimates(self, keys: Sequence[Key]) -> dict[Any, Estimate]:
+        """The delivered model's metrics."""
+        draws = self._draws(self.probabilities, keys)
+        return {key: self._estimate(key, draws, self.probabilities) for key in keys}
+
+    def comparison(self, keys: Sequence[Key]) -> dict[str, dict[Any, Any]]:
+        """Each model's metrics and, after the first, their paired `difference` from its."""
+        rows: dict[str, dict[Any, Any]] = {}
+        first: dict[Key, Array] = {}
+        paired = Intervals(self.inflation.difference)
+        for name, probabilities in self.predictions.models.items():
+            draws = self._draws(probabilities, keys)
+            rows[name] = {key: self._estimate(key, draws, probabilities) for key in keys}
+            if first:
+                rows[name]["difference"] = {
+                    key: paired.percentile(draws[key] - first[key]) for key in keys
+                }
+            first = first or draws
+        return rows
+
+    def values(self, probabilities: Array, weights: Array, keys: Sequence[Key]) -> dict[Key, Array]:
+        """Metrics of any model's probabilities, for each column of case weights."""
+        folds = self.predictions.folds
+        found = Resampled(self.labels, probabilities, weights, folds, self.estimable, self._ranked)
+        return {
+            key: getattr(found, key) if isinstance(key, str) else found.of_class(*key)
+            for key in keys
+        }
 
     def summary(self) -> dict[str, Any]:
         classes = self.schema.classes
         confusion = np.zeros((len(classes), len(classes)), int)
         np.add.at(confusion, (self.labels, self.predicted), 1)
-        overall = [key for key in self._draws if isinstance(key, str)]
+        found = self.estimates([*OVERALL, *((key, n) for key in OF_RISKS for n in self.estimable)])
         return {
-            "metrics": {key: self._estimate(key, self._draws[key]) for key in overall},
-            "classes": {name: self._class_summary(n) for n, name in enumerate(classes)},
+            "metrics": {key: found[key] for key in OVERALL},
+            "classes": {name: self._class_summary(n, found) for n, name in enumerate(classes)},
             "confusion": confusion.tolist(),
-            "comparison": self._comparison(),
+            "comparison": [
+                {"model": name, **row} | ({"delong_p": self._delong(name)} if number else {})
+                for number, (name, row) in enumerate(self.comparison(COMPARED).items())
+            ],
+            "variance_inflation": asdict(self.inflation),
         }
 
-    @cached_property
-    def _draws(self) -> dict[Any, Array]:
-        return self.resample(self._statistics)
+    def _draws(self, probabilities: Array, keys: Sequence[Key]) -> dict[Key, Array]:
+        needed = [*keys, "ece_noise"] if "ece" in keys else keys
+        return self.resample(lambda weights: self.values(probabilities, weights, needed))
 
-    def _statistics(self, weights: Array) -> dict[Any, Array]:
-        labels, probabilities = self.labels, self.probabilities
-        draws: dict[Any, Array] = {}
-        for n in self.estimable:
-            truth, called, risks = labels == n, self.predicted == n, probabilities[:, n]
-            values = (
-                metrics.auroc(truth, risks, weights),
-                metrics.auprc(truth, risks, weights),
-                *(metrics.share(*p, weights) for p in metrics.two_by_two(truth, called).values()),
-                *metrics.calibration_line(truth, risks, weights),
-            )
-            draws |= {(key, n): value for key, value in zip(BY_CLASS, values, strict=True)}
-            for band, cases in enumerate(self._bands[n]):
-                draws["observed", n, band] = metrics.share(truth, cases, weights)
+    def _estimate(self, key: Key, every: Mapping[Key, Array], probabilities: Array) -> Estimate:
+        """The kind of interval that suits each metric."""
+        draws, patients = every[key], self.patients()
+        if not np.isfinite(draws[0]):
+            return NOT_ESTIMABLE
+        name, classes = (key, self._ranked) if isinstance(key, str) else (key[0], [key[1]])
+        if name.startswith(("auroc", "auprc")):
+            return self._area(name, draws, classes)
+        match name:
+            case "accuracy" | "top2_accuracy":
+                right = metrics.in_top_k(self.labels, probabilities, 1 if name == "accuracy" else 2)
+                return self.share(right, np.ones(len(right), bool))
+            case "balanced_accuracy":
+                sizes = self._with[self.estimable]
+                worth = len(sizes) ** 2 / (1 / sizes).sum()
+                step = float(np.linalg.norm(1 / sizes)) / len(sizes)
+                return self.intervals.bounded(draws, binomial_variance(worth), step=step)
+            case "kappa":
+                return self.intervals.kappa(draws, min(self._with[self.estimable], default=1))
+            case "brier":  # an unseen error costs about half of the most that it can
+                most = 1 if len(self.schema.classes) == 2 else 2
+                return self.intervals.bounded(draws, lambda b: b * (most - b) / patients / 2, most)
+            case "log_loss":
+                return self.intervals.bounded(draws, lambda loss: loss / patients, MOST_LOG_LOSS)
+            case "ece":
+                return self.intervals.calibration_error(draws, every["ece_noise"])
+            case "calibration_slope":
+                return Intervals(self.inflation.calls).normal(draws)
+        return self.intervals.normal(draws)
 
-        def each(key: str) -> Array:
-            return np.array([draws[key, n] for n in self.estimable]).reshape(-1, weights.shape[1])
+    def _area(self, name: str, draws: Array, classes: list[int]) -> Estimate:
+        positives, negatives = self._with[classes], self._without[classes]
+        if name.startswith("auprc"):
+            model = binomial_variance(len(classes) ** 2 / (1 / positives).sum())
+        elif name == "auroc_micro":
+            model = auroc_variance(np.array([self.patients()]), np.array([self.patients()]))
+        elif len(self.schema.classes) == 2:  # the two classes share one area
+            model = auroc_variance(positives[:1], negatives[:1])
+        else:
+            weights = positives if name == "auroc_weighted" else None
+            model = auroc_variance(positives, negatives, weights)
+        return Intervals(self.inflation.areas).bounded(draws, model)
 
-        return (
-            draws
-            | self.headline(probabilities, weights)
-            | {
-                "auprc_macro": _average(each("auprc")),
-                "brier": metrics.brier(labels, probabilities, weights),
-                "ece": metrics.ece(labels, probabilities, weights),
-                "balanced_accuracy": _average(each("sensitivity")),
-                "kappa": metrics.kappa(labels, self.predicted, weights),
-            }
-        )
-
-    def headline(self, probabilities: Array, weights: Array) -> dict[str, Array]:
-        """The metrics on which models are compared."""
-        labels, classes = self.labels, np.arange(probabilities.shape[1])
-        areas = np.array(
-            [metrics.auroc(labels == n, probabilities[:, n], weights) for n in self.estimable]
-        ).reshape(-1, weights.shape[1])
-        sizes = (labels == classes[self.estimable, None]) @ weights
-        pooled = (labels[:, None] == classes).ravel(), probabilities.ravel()
-        return {
-            "auroc_macro": _average(areas),
-            "auroc_weighted": np.nansum(areas * sizes, axis=0) / sizes.sum(axis=0),
-            "auroc_micro": metrics.auroc(*pooled, weights.repeat(len(classes), axis=0)),
-            "log_loss": metrics.log_loss(labels, probabilities, weights),
-            "accuracy": metrics.top_k(labels, probabilities, 1, weights),
-            "top2_accuracy": metrics.top_k(labels, probabilities, 2, weights),
-        }
-
-    def _estimate(self, key: str, draws: Array, cases: Array | None = None) -> Estimate:
-        if key in UNBOUNDED:
-            return estimate(draws)
-        if cases is not None:
-            return estimate(draws, self.patients(cases))
-        if key.endswith("accuracy") and key != "balanced_accuracy":
-            return estimate(draws, self.patients())
-        return estimate(
-            draws, min([self.patients(self.labels == n) for n in self.estimable] or [0])
-        )
-
-    def _class_summary(self, n: int) -> dict[str, Any]:
-        truth, called, risks = self.labels == n, self.predicted == n, self.probabilities[:, n]
+    def _class_summary(self, n: int, found: Mapping[Key, Estimate]) -> dict[str, Any]:
+        truth, risks = self.labels == n, self.probabilities[:, n]
         counts = {"cases": int(truth.sum()), "patients": self.patients(truth)}
         if n not in self.estimable:
-            return counts | {"estimable": False} | dict.fromkeys(BY_CLASS, NOT_ESTIMABLE)
-        fewer = min(truth, ~truth, key=self.patients)
-        behind = dict(zip(BY_CLASS, (fewer, fewer, truth, ~truth, called, ~called), strict=False))
+            return counts | {"estimable": False} | dict.fromkeys(OF_RISKS + RATES, NOT_ESTIMABLE)
         reliability = [
             {
                 "predicted": float(risks[cases].mean()),
-                "observed": self._estimate("observed", self._draws["observed", n, band], cases),
+                "observed": self.share(truth, cases),
                 "cases": int(cases.sum()),
             }
-            for band, cases in enumerate(self._bands[n])
+            for cases in risk_groups(risks)
         ]
+        curves = class_curves(truth, risks, self.predictions.folds if n in self._ranked else None)
         return {
             **counts,
             "estimable": True,
-            **{key: self._estimate(key, self._draws[key, n], behind.get(key)) for key in BY_CLASS},
-            "curves": class_curves(truth, risks) | {"calibration": reliability},
+            **{key: found[key, n] for key in OF_RISKS},
+            **self.rates(truth, self.predicted == n),
+            "curves": curves | {"calibration": reliability},
         }
 
-    def _comparison(self) -> list[dict[str, Any]]:
-        """Each model's scores, and how far above or below the delivered one's they are."""
-        labels, (delivered, *others) = self.labels, self.predictions.models
-
-        def statistics(weights: Array) -> dict[tuple[str, str], Array]:
-            models = self.predictions.models
-            return {
-                (name, key): values
-                for name in others
-                for key, values in self.headline(models[name], weights).items()
-            }
-
-        draws = self.resample(statistics) | {(delivered, key): self._draws[key] for key in COMPARED}
-        independent = self.patients() == len(labels)
-        rows = []
-        for name, p in self.predictions.models.items():
-            row: dict[str, Any] = {"model": name}
-            row |= {key: self._estimate(key, draws[name, key]) for key in COMPARED}
-            if name != delivered:
-                row["difference"] = {
-                    key: estimate(draws[name, key] - draws[delivered, key]) for key in COMPARED
-                }
-                row["delong_p"] = {
-                    self.schema.classes[n]: delong(labels == n, p[:, n], self.probabilities[:, n])
-                    for n in self.schema.reported
-                    if independent
-                }
-            rows.append(row)
-        return rows
-
-
-def _average(by_class: Array) -> Array:
-    """The mean over classes: NaN if there are none, or if a resample lacks one."""
-    return by_class.sum(axis=0) / len(by_class)
+    def _delong(self, model: str) -> dict[str, float | None]:
+        """DeLong's test needs independent cases, which out-of-fold predictions are not."""
+        if self.predictions.instability is not None or self.patients() < len(self.labels):
+            return {}
+        other = self.predictions.models[model]
+        return {
+            self.schema.classes[n]: delong(self.labels == n, other[:, n], self.probabilities[:, n])
+            for n in self.schema.reported
+        }

@@ -8,9 +8,10 @@ import numpy as np
 from dxkit import metrics
 from dxkit.arrays import Array
 from dxkit.cohort.labelled import Ratings
-from dxkit.evaluation.bootstrap import estimate, resample
+from dxkit.evaluation.bootstrap import resample
 from dxkit.evaluation.curves import risk_groups
-from dxkit.evaluation.performance import Evaluation
+from dxkit.evaluation.intervals import Intervals
+from dxkit.evaluation.performance import COMPARED, Evaluation
 from dxkit.recipe import Recipe
 
 TYPICALITY_BANDS = (0, 0.1, 0.5, 1)
@@ -25,10 +26,11 @@ def raters(ratings: Ratings, recipe: Recipe) -> dict[str, Any]:
         recipe.resamples,
         recipe.seed,
     )
+    fewest = min(len(np.unique(patients[first == n])) for n in np.unique(first))
     return {
         "cases": len(first),
         "disagreements": int((first != second).sum()),
-        "kappa": estimate(draws["kappa"], len(np.unique(patients))),
+        "kappa": Intervals().kappa(draws["kappa"], fewest),
     }
 
 
@@ -37,12 +39,11 @@ def errors_by_typicality(evaluation: Evaluation, typicality: Array) -> list[dict
     wrong = evaluation.predicted != evaluation.labels
     band = np.where(np.isnan(typicality), -1, np.digitize(typicality, TYPICALITY_BANDS[1:-1]))
     bands = {int(n): band == n for n in np.unique(band) if n >= 0}
-    found = evaluation.shares({n: (wrong, cases) for n, cases in bands.items()})
     return [
         {
             "typicality": TYPICALITY_BANDS[n : n + 2],
             "cases": int(cases.sum()),
-            "wrong": found[n],
+            "wrong": evaluation.share(wrong, cases),
         }
         for n, cases in bands.items()
     ]
@@ -73,11 +74,11 @@ def calibrators(
 def over_repeats(evaluation: Evaluation, runs: Sequence[Mapping[str, Array]]) -> dict[str, Any]:
     """For each model and metric, its value under each way of splitting the same cohort."""
     whole = np.ones((len(evaluation.labels), 1))
-    result: dict[str, dict[str, list[float | None]]] = {}
+    result: dict[str, dict[Any, list[float | None]]] = {}
     with np.errstate(invalid="ignore"):
         for run in runs:
             for model, probabilities in run.items():
-                for key, value in evaluation.headline(probabilities, whole).items():
+                for key, value in evaluation.values(probabilities, whole, COMPARED).items():
                     values = result.setdefault(model, {}).setdefault(key, [])
                     values.append(float(value[0]) if np.isfinite(value[0]) else None)
     return result

@@ -10,14 +10,15 @@ from dxkit.arrays import Array
 from dxkit.cohort.labelled import Cohort
 from dxkit.cohort.side import is_about_acquisition, side_columns
 from dxkit.evaluation.against_rules import against_calls
-from dxkit.evaluation.bootstrap import NOT_ESTIMABLE, estimate
-from dxkit.evaluation.performance import LEAST_PATIENTS, Evaluation
+from dxkit.evaluation.intervals import NOT_ESTIMABLE
+from dxkit.evaluation.performance import Evaluation
 from dxkit.heads.task import Amounts
 from dxkit.rules.language import UNKNOWN
 
 MOST_SUBGROUPS = 20
 LEAST_CASES = 5
 """Fewer in a row of the report would be those patients' own results."""
+OF_A_STRATUM = ("auroc", "accuracy", "sensitivity", "specificity", "brier", "ece", "excess_risk")
 
 
 def subgroups_of(cohort: Cohort, name: str) -> dict[str, Array]:
@@ -44,41 +45,36 @@ def subgroups_of(cohort: Cohort, name: str) -> dict[str, Array]:
     return {key: cases for key, cases in parts.items() if cases.any()}
 
 
-def stratum(evaluation: Evaluation, cases: Array, labels: Array | None = None) -> dict[str, Any]:
-    """Discrimination and calibration among some cases, on the resamples of the whole cohort."""
-    labels = (evaluation.labels if labels is None else labels)[cases]
-    probabilities, groups = evaluation.probabilities[cases], evaluation.predictions.groups[cases]
-    sizes = {n: len(np.unique(groups[labels == n])) for n in np.unique(labels).tolist()}
-    ranked = np.isin(labels, [n for n, size in sizes.items() if size >= LEAST_PATIENTS])
-    positive = evaluation.schema.positive_number
+def stratum(whole: Evaluation, cases: Array, called: Array | None = None) -> dict[str, Any]:
+    """Discrimination and calibration among some cases.
 
-    def statistics(every: Array) -> dict[str, Array]:
-        weights = every[cases]
-        draws = {
-            "accuracy": metrics.top_k(labels, probabilities, 1, weights),
-            "brier": metrics.brier(labels, probabilities, weights),
-            "ece": metrics.ece(labels, probabilities, weights),
-        }
-        if len(np.unique(labels[ranked])) > 1:
-            draws["auroc"] = metrics.mean_auroc(
-                labels[ranked], probabilities[ranked], weights[ranked]
-            )
-        if positive is not None:
-            truth, risks = labels == positive, probabilities[:, positive]
-            called = probabilities.argmax(axis=1) == positive
-            for key in ("sensitivity", "specificity"):
-                draws[key] = metrics.share(*metrics.two_by_two(truth, called)[key], weights)
-            draws["excess_risk"] = metrics.mean(risks - truth, weights)
-        return draws
+    `called` says which of all the cases are called positive, if not those likeliest to be.
+    """
+    result: dict[str, Any] = {"cases": int(cases.sum()), "patients": whole.patients(cases)}
+    result |= dict.fromkeys(OF_A_STRATUM, NOT_ESTIMABLE)
+    if result["cases"] < LEAST_CASES:
+        return result
+    evaluation, positive = whole.among(cases), whole.schema.positive_number
+    found = evaluation.estimates(["auroc_macro", "accuracy", "brier", "ece"])
+    result |= {key.removesuffix("_macro"): estimate for key, estimate in found.items()}
+    if positive is not None:
+        truth, risks = evaluation.labels == positive, evaluation.probabilities[:, positive]
+        calls = evaluation.predicted == positive if called is None else called[cases]
+        rates = evaluation.rates(truth, calls)
+        result |= {key: rates[key] for key in ("sensitivity", "specificity")}
+        draws = evaluation.resample(lambda weights: {0: metrics.mean(risks - truth, weights)})
+        result["excess_risk"] = evaluation.intervals.percentile(draws[0])
+    return result
 
-    draws = evaluation.resample(statistics) if len(labels) >= LEAST_CASES else {}
-    behind = {"auroc": min(sizes.values(), default=0), "accuracy": len(np.unique(groups))}
-    behind |= {"sensitivity": sizes.get(positive, 0)}
-    behind |= {"specificity": behind["accuracy"] - behind["sensitivity"]}
-    keys = ("auroc", "accuracy", "sensitivity", "specificity", "brier", "ece", "excess_risk")
-    found = {key: estimate(values, behind.get(key, 0)) for key, values in draws.items()}
-    return {"cases": len(labels), "patients": behind["accuracy"]} | {
-        key: found.get(key, NOT_ESTIMABLE) for key in keys
+
+def across_folds(evaluation: Evaluation, called: Array | None) -> dict[str, Any] | None:
+    """For folds that the user gave: each alone, and the AUROC of all their cases pooled."""
+    if (folds := evaluation.predictions.folds) is None:
+        return None
+    pooled = evaluation.changed(folds=None)
+    return {
+        "pooled_auroc": pooled.estimates(["auroc_macro"])["auroc_macro"],
+        "folds": {str(fold): stratum(pooled, folds == fold, called) for fold in np.unique(folds)},
     }
 
 
@@ -112,4 +108,5 @@ def against_amounts(evaluation: Evaluation, amounts: Amounts, estimated: Array) 
             "log10_error": metrics.mean(abs(truth - found), w[known]),
         }
     )
-    return {"name": amounts.name} | {key: estimate(values) for key, values in draws.items()}
+    found = {key: evaluation.intervals.percentile(values) for key, values in draws.items()}
+    return {"name": amounts.name} | found

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from dxkit import metrics
 from dxkit.arrays import Array
 from dxkit.evaluation.performance import Evaluation
 
@@ -12,19 +11,21 @@ from dxkit.evaluation.performance import Evaluation
 def conformal(evaluation: Evaluation, sets: Array) -> dict[str, Any]:
     labels, everyone = evaluation.labels, np.ones(len(sets), bool)
     covered = sets[np.arange(len(labels)), labels]
-    classes = {name: labels == n for n, name in enumerate(evaluation.schema.classes)}
-    found = evaluation.shares(
-        {("all", "coverage"): (covered, everyone), ("all", "single"): (sets.sum(1) == 1, everyone)}
-        | {("class", name): (covered, cases) for name, cases in classes.items()}
-    )
     return {
-        "coverage": found["all", "coverage"],
-        "single": found["all", "single"],
+        "coverage": evaluation.share(covered, everyone),
+        "single": evaluation.share(sets.sum(axis=1) == 1, everyone),
         "mean_size": float(sets.sum(axis=1).mean()),
-        "classes": {name: found["class", name] for name in classes},
+        "classes": {
+            name: evaluation.share(covered, labels == n)
+            for n, name in enumerate(evaluation.schema.classes)
+        },
     }
 
 
-def at_threshold(evaluation: Evaluation, calls: Array) -> dict[str, Any]:
+def at_threshold(evaluation: Evaluation, called: Array | None) -> dict[str, Any]:
+    """The rates at the threshold and its two-by-two counts, negatives first; or None for both."""
+    if called is None:
+        return {"threshold": None, "threshold_confusion": None}
     truth = evaluation.labels == evaluation.schema.positive_number
-    return evaluation.shares(metrics.two_by_two(truth, calls))
+    counts = np.bincount(2 * truth + called, minlength=4).reshape(2, 2)
+    return {"threshold": evaluation.rates(truth, called), "threshold_confusion": counts.tolist()}

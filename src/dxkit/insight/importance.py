@@ -7,7 +7,8 @@ import numpy as np
 
 from dxkit.arrays import Array
 from dxkit.cohort.schema import MEASUREMENTS
-from dxkit.evaluation.bootstrap import estimate, resample
+from dxkit.evaluation.bootstrap import resample
+from dxkit.evaluation.intervals import Intervals
 from dxkit.inputs import Matrix
 from dxkit.learner import Fold, Learner
 from dxkit.machine import Machine
@@ -56,4 +57,5 @@ def importance(learner: Learner, folds: Sequence[Fold], machine: Machine) -> dic
         recipe.seed,
     )
     ranked = sorted(names, key=lambda name: -draws[name][0])
-    return {"cases": len(cases), "columns": {name: estimate(draws[name]) for name in ranked}}
+    columns = {name: Intervals().percentile(draws[name]) for name in ranked}
+    return {"cases": len(cases), "columns": columns}

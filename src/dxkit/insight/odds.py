@@ -7,7 +7,7 @@ import numpy as np
 
 from dxkit.arrays import Array, softmax
 from dxkit.cohort.schema import MEASUREMENTS, Feature
-from dxkit.evaluation.bootstrap import Estimate
+from dxkit.evaluation.intervals import Estimate, Z
 from dxkit.heads.linear import prior_variance
 from dxkit.heads.scorers import Linear
 from dxkit.heads.task import Task
@@ -15,7 +15,6 @@ from dxkit.learner import Learner
 from dxkit.pipeline import Pipeline
 
 MOST_WEIGHTS = 1500
-Z = 1.959964
 
 
 def odds_ratios(learner: Learner, pipeline: Pipeline) -> dict[str, Any] | None:

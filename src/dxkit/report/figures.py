@@ -88,7 +88,11 @@ def risk(results: Results, part: Results) -> Axes:
 
 
 def confusion(results: Results, part: Results) -> Axes:
-    counts, names = np.array(part["confusion"]), [short(name, 18) for name in results["classes"]]
+    counts, classes = np.array(part["confusion"]), results["classes"]
+    if len(classes) == 2 and part["threshold"]:
+        counts = np.array(part["threshold_confusion"])
+        classes = sorted(classes, key=lambda name: name == results["positive"])
+    names = [short(name, 18) for name in classes]
     ax = axes("Predicted", "True", left=0.2 + margin(names), bottom=0.4 + 0.6 * margin(names))
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     ax.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1.15, edgecolor="white", lw=1)

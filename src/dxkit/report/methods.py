@@ -1,6 +1,6 @@
 """A methods section that says what was run, in the order in which it ran."""
 
-from dxkit.report.wording import Results
+from dxkit.report.wording import Results, aim
 
 PREPARATIONS = {
     "whole": "were stretched whole",
@@ -105,12 +105,31 @@ def _validation(results: Results) -> list[str]:
     inner = "predictions from inner folds"
     if settings["tune"]:
         inner = "a fifth of its patients, who were held out of training and also stopped it early"
-    return [
+    call = "the likeliest class"
+    if results["cv"]["threshold"]:
+        call = (
+            f"positive from a threshold chosen for {aim(results)}, except that accuracy and kappa "
+            "take the likeliest class"
+        )
+    sentences = [
         f"Performance was estimated in {results['folds']} folds of whole patients, {folds}. "
         "Imputation, scaling and heads were fitted inside each fold, and so were blending, "
         f"calibration, fusion, conformal sets and any threshold, on {inner}. So the figures "
         "describe the whole procedure. The delivered model repeats it on all patients. A call is "
-        f"the likeliest class. Intervals are 95% percentile intervals of {settings['resamples']:,} "
-        "bootstrap resamples of patients, or exact binomial ones where every resample agreed. They "
-        "reflect which patients were scored, not how the model would vary if it were trained again."
+        f"{call}."
     ]
+    if settings["fold"]:
+        sentences.append(
+            "Areas under curves were averaged over the folds with van Elteren’s weights, and the "
+            "calibration slope was fitted with an intercept for each."
+        )
+    inflation = results["cv"]["variance_inflation"]["areas"]
+    sentences.append(
+        "Proportions have Wilson’s 95% intervals, with a variance that allows for repeated cases "
+        "of a patient. Areas and other bounded metrics have score intervals, whose variance comes "
+        f"from {settings['resamples']:,} bootstrap resamples of patients, as do the intervals of "
+        "calibration and of differences. Out-of-fold predictions are not independent, so in "
+        "cross-validation each variance was widened according to the jackknife variance of the "
+        f"predictions, that of the AUROC {inflation:.1f}-fold."
+    )
+    return sentences

@@ -1,7 +1,17 @@
 """What was found, for a reader who is no statistician."""
 
 from dxkit.errors import count, listing
-from dxkit.report.wording import SETS, Results, bounds, decimal, interval, percent, size
+from dxkit.report.wording import (
+    SETS,
+    Results,
+    aim,
+    bounds,
+    decimal,
+    interval,
+    percent,
+    positive_class,
+    size,
+)
 
 
 def summary(results: Results) -> list[str]:
@@ -78,25 +88,18 @@ def _findings(results: Results, name: str) -> str:
     part, positive = results[name], results["positive"]
     metrics, two = part["metrics"], len(results["classes"]) == 2
     where = SETS[name] + (f" of {size(part['cohort'])}" if name == "test" else "")
-    area = metrics["auroc_macro"]
-    if area["value"] is None:
-        sentences = [f"In {where}, there are too few patients of each class for an AUROC."]
-    else:
-        sentences = [
-            f"In {where}, the {'' if two else 'mean '}AUROC was {decimal(area['value'])} (95% "
-            f"interval {bounds(area)}): a case with a diagnosis got a higher probability of it "
-            f"than a case without {percent(area['value'])} of the time, where chance is 50%."
-        ]
-    commonest = max(part["cohort"]["cases"][1:]) / part["cohort"]["cases"][0]
-    sentences.append(
-        f"The likeliest class was right in {percent(metrics['accuracy']['value'])} of cases; "
-        f"always naming the commonest would be right in {percent(commonest)}."
-    )
-    if positive is not None and (one := part["classes"][positive])["estimable"]:
+    sentences = _discrimination(results, part, where)
+    if not (two and part["threshold"]):
+        commonest = max(part["cohort"]["cases"][1:]) / part["cohort"]["cases"][0]
         sentences.append(
-            f"It found {percent(one['sensitivity']['value'])} of "
-            f"{_class_name(results, positive)} cases and cleared "
-            f"{percent(one['specificity']['value'])} of the others."
+            f"The likeliest class was right in {percent(metrics['accuracy']['value'])} of cases; "
+            f"always naming the commonest would be right in {percent(commonest)}."
+        )
+    if positive is not None and (one := positive_class(results, name))["estimable"]:
+        sentences.append(
+            f"{f'At the threshold for {aim(results)}, it' if part['threshold'] else 'It'} found "
+            f"{percent(one['sensitivity']['value'])} of {_class_name(results, positive)} cases and "
+            f"cleared {percent(one['specificity']['value'])} of the others."
         )
     if marker := part["biomarker"]:
         sentences.append(
@@ -104,6 +107,29 @@ def _findings(results: Results, name: str) -> str:
             f"{interval(marker['correlation'], 2)} with the measured one."
         )
     return " ".join([*sentences, _calibration(results, part)]).strip()
+
+
+def _discrimination(results: Results, part: Results, where: str) -> list[str]:
+    area, by_fold = part["metrics"]["auroc_macro"], part["by_fold"]
+    kind = "AUROC" if len(results["classes"]) == 2 else "mean AUROC"
+    within = f" within each `{results['settings']['fold']}`" if by_fold else ""
+    if area["value"] is None:
+        sentences = [
+            f"In {where}, too few patients of each class lie together for an AUROC{within}."
+        ]
+    else:
+        sentences = [
+            f"In {where}, the {kind}{within} was {decimal(area['value'])} (95% interval "
+            f"{bounds(area)}): a case with a diagnosis got a higher probability of it than a case "
+            f"without {percent(area['value'])} of the time, where chance is 50%."
+        ]
+    pooled = by_fold["pooled_auroc"]["value"] if by_fold else None
+    if pooled is not None and (area["value"] is None or abs(pooled - area["value"]) >= 0.02):
+        sentences.append(
+            f"With all cases pooled it was {decimal(pooled)}, which also reflects how the folds "
+            "differ from each other."
+        )
+    return sentences
 
 
 def _calibration(results: Results, part: Results) -> str:

@@ -4,7 +4,7 @@ import statistics
 from typing import Any
 
 from dxkit.errors import count
-from dxkit.evaluation.bootstrap import Estimate
+from dxkit.evaluation.intervals import Estimate
 
 Results = dict[str, Any]
 SETS = {"cv": "cross-validation", "test": "the external cohort"}
@@ -71,3 +71,21 @@ def percent(value: float) -> str:
 def size(cohort: Results) -> str:
     cases, patients = cohort["cases"][0], cohort["patients"][0]
     return count(patients, "patient") + (f" ({cases:,} cases)" if cases != patients else "")
+
+
+def positive_class(results: Results, name: str) -> Results:
+    """The positive class's metrics in `cv` or `test`, with its rates at any chosen threshold."""
+    return results[name]["classes"][results["positive"]] | (results[name]["threshold"] or {})
+
+
+def aim(results: Results) -> str:
+    """What the threshold was chosen for, such as "90% sensitivity"."""
+    rate = "sensitivity" if results["settings"]["sensitivity"] else "specificity"
+    return f"{100 * results['settings'][rate]:g}% {rate}"
+
+
+def has_discarded(part: Any) -> bool:
+    """Whether any estimate in some results had to discard a resample."""
+    if isinstance(part, dict):
+        return "discarded" in part or any(map(has_discarded, part.values()))
+    return isinstance(part, list) and any(map(has_discarded, part))

@@ -15,7 +15,8 @@ from dxkit.encoders import weights
 from dxkit.encoders.runtime import find_device, open_runtime
 from dxkit.encoders.weights import Learned
 from dxkit.errors import InputError, Problems, count, listing, noting_faults
-from dxkit.evaluation.bootstrap import Estimate, estimate, resample
+from dxkit.evaluation.bootstrap import resample
+from dxkit.evaluation.intervals import Estimate, Intervals
 from dxkit.inputs import report_faults
 from dxkit.io.archive import write_archive
 from dxkit.io.files import require_new, staged
@@ -127,7 +128,7 @@ def fit(
         recipe.resamples,
         recipe.seed,
     )
-    dice = {key: estimate(values) for key, values in draws.items()}
+    dice = {key: Intervals().percentile(values) for key, values in draws.items()}
     result = Segmentation(dice, int((~held).sum()), len(tested), page)
     ranked = np.argsort(scores.mean(axis=1))
     shown = [

@@ -1,0 +1,66 @@
+"""Folds that are sites, with prevalences far apart."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from scipy.special import logit
+from sklearn.metrics import roc_auc_score
+from synthetic import auroc, quick_fit
+
+from dxkit.splits import assign_folds, nested_splits
+
+
+def sites(each, seed):
+    random = np.random.default_rng(seed)
+    site = np.arange(4).repeat(each)
+    ill = random.random(len(site)) < np.array([0.1, 0.3, 0.55, 0.75])[site]
+    values = random.normal(size=(len(site), 3)) + ill[:, None] * [0.8, 0.6, 0]
+    table = pd.DataFrame(values, columns=["a", "b", "c"])
+    return table.assign(label=ill * 1, site=np.array(list("NESW"))[site])
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    return quick_fit(sites(200, 0), fold="site", out=tmp_path_factory.mktemp("sites"))
+
+
+def test_the_headline_is_the_auroc_within_sites(study):
+    rows, found = study.predictions, study.results["cv"]
+    each = {name: roc_auc_score(own["label"], own["p_1"]) for name, own in rows.groupby("fold")}
+    weights = (rows["label"] == "1").groupby(rows["fold"]).var(ddof=0)
+    assert auroc(study) == pytest.approx(np.average(list(each.values()), weights=weights))
+    assert {k: v["auroc"]["value"] for k, v in found["by_fold"]["folds"].items()} == pytest.approx(
+        each
+    )
+    pooled = found["by_fold"]["pooled_auroc"]["value"]
+    assert pooled == pytest.approx(roc_auc_score(rows["label"], rows["p_1"]))
+    assert pooled < auroc(study) - 0.05 and f"within each `site` was {auroc(study):.3f}" in str(
+        study
+    )
+    curve = found["classes"]["1"]["curves"]["roc"]
+    area = np.trapezoid(curve["sensitivity"], curve["false_positive_rate"])
+    assert area == pytest.approx(auroc(study), abs=0.003)
+
+
+def test_the_delivered_model_is_calibrated_on_new_patients(study):
+    new = sites(3000, 1)
+    design = sm.add_constant(logit(study.model.predict(new)["p_1"]))
+    assert sm.Logit(new["label"], design).fit(disp=0).params.iloc[1] == pytest.approx(1, abs=0.2)
+
+
+def test_only_folds_that_are_alike_serve_as_inner_folds():
+    table = sites(100, 0)
+    labels, groups = table["label"].to_numpy(), np.arange(400)
+
+    def fits(folds):
+        splits = nested_splits(labels, groups, folds, 0)
+        return len({part.train.tobytes() for split in splits for part in (split, *split.inner)})
+
+    assert fits(assign_folds(labels, groups, 5, 0)) == 16 and fits(table["site"].to_numpy()) == 30
+
+
+def test_sites_of_one_class_each_give_no_auroc(tmp_path):
+    table = sites(30, 0).assign(label=np.repeat([0, 1, 0, 1], 30))
+    study = quick_fit(table, fold="site", out=tmp_path)
+    assert auroc(study) is None and "With all cases pooled" in str(study)
