@@ -150,3 +150,40 @@ def test_subgroups_agree_with_scikit_learn_and_a_weak_one_is_named(tmp_path):
     assert "weak-subgroup" in [caution["code"] for caution in study.results["cautions"]]
     page = (tmp_path / "report.html").read_text()
     assert "TRIPOD+AI" in page and "complian" not in page.lower()
+
+
+def test_the_summary_and_the_tiles_describe_the_threshold(tmp_path):
+    table = lab_table(1500).drop(columns="crp")
+    table = table[(table["label"] == "healthy") | (table.index % 12 == 1)]
+    study = quick_fit(table, sensitivity=0.9, subgroups="sex", out=tmp_path)
+    rows, found = study.predictions, study.results["cv"]
+    ill = rows[rows["label"] == "ill"]
+    reached = (ill["above_threshold"] == "yes").mean()
+    assert (ill["predicted"] == "ill").mean() < 0.3 and reached == pytest.approx(0.9, abs=0.04)
+    assert f"for 90% sensitivity, it found {reached:.0%}" in str(study)
+    page = " ".join((tmp_path / "report.html").read_text("utf-8").split())
+    assert f"Sensitivity at the threshold <b>{reached:.3f}</b>" in page
+    assert found["threshold_confusion"][1][1] == round(reached * len(ill))
+    assert min(one["sensitivity"]["value"] for one in found["subgroups"]["sex"].values()) > 0.75
+
+
+def test_too_few_positives_for_a_sensitivity_give_a_threshold_that_works_and_a_caution():
+    table = lab_table(200).query("label == 'healthy' or index < 36")
+    assert "needs 19 positive cases" in codes(table, sensitivity=0.95)["threshold-out-of-reach"]
+    assert "threshold-out-of-reach" not in codes(table, sensitivity=0.9)
+    results = quick_fit(table, sensitivity=0.95).results
+    assert results["threshold"] > 0 and results["cv"]["threshold"]["specificity"]["value"] > 0.1
+
+
+@pytest.mark.parametrize("calibration", ["blend", "adaptive"])
+def test_sets_and_thresholds_hold_on_new_patients_under_a_forest(calibration):
+    def cohort(size, seed):
+        random, label = np.random.default_rng(seed), np.arange(size) % 2
+        stains = {n: list(random.normal(size=(size, 4)) + 0.3 * label[:, None]) for n in "abc"}
+        return pd.DataFrame(stains | {"label": label})
+
+    options = {"fusion": "forest", "calibration": calibration, "sensitivity": 0.9, "folds": 2}
+    study = quick_fit(cohort(500, 0), test=cohort(3000, 1), audit=False, **options)
+    for found in (study.results["cv"], study.results["test"]):
+        assert found["conformal"]["coverage"]["value"] == pytest.approx(0.9, abs=0.04)
+        assert found["threshold"]["sensitivity"]["value"] == pytest.approx(0.9, abs=0.05)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from dxkit.arrays import Array, prevalence
 from dxkit.calibration.blend import Blend, fit_blend
 from dxkit.fusion import Fusion, fit_fusion
 from dxkit.recipe import Recipe
+from dxkit.splits import inner_splits
 
 DELIVERED, RAW, ADAPTIVE = "delivered model", "no calibration", "six calibrators"
 Scores = dict[str, Array]
@@ -33,41 +35,90 @@ class Stack:
         )
 
 
-def fit_stacks(
-    scores: Scores, heads: Mapping[str, Sequence[str]], labels: Array, groups: Array, recipe: Recipe
-) -> dict[Title, Stack]:
-    """The delivered model, then each part of it alone, to compare with."""
-    present = {name: ~np.isnan(sources[0, :, 0]) for name, sources in scores.items()}
-    alone = Fusion([], prevalence(labels, next(iter(scores.values())).shape[2]))
+@dataclass
+class Stacker:
+    """Learns stacks from the out-of-fold scores of some cases."""
 
-    def blended(name: str, heads: slice = slice(None)) -> Blend:
-        return fit_blend(scores[name][heads, present[name]], labels[present[name]])
+    scores: Scores
+    labels: Array
+    groups: Array
+    recipe: Recipe
 
-    def fused(blends: dict[str, Blend], how: str = recipe.fusion) -> Stack:
-        logs = {name: blend(scores[name]) for name, blend in blends.items()}
-        return Stack(blends, fit_fusion(logs, labels, how, recipe.seed))
+    @cached_property
+    def delivered(self) -> Stack:
+        adaptive = self.recipe.calibration == "adaptive"
+        return self._fused(self._ways[ADAPTIVE] if adaptive else self._blends, self.recipe.fusion)
 
-    blends = usual = {name: blended(name) for name in scores}
-    ablation: dict[Title, Stack] = {}
-    if recipe.calibration == "adaptive":
-        ways = _calibrations(scores, present, labels, groups, recipe.seed)
-        blends = ways[ADAPTIVE]
-        ablation = {way: fused(each) for way, each in ways.items() if way != ADAPTIVE}
-        for way, each in ways.items():
-            ablation |= {(name, way): Stack({name: one}, alone) for name, one in each.items()}
-    if recipe.fusion == "forest" and len(scores) > 1:
-        ablation["without the forest"] = fused(blends, "mean")
-    if ablation:
-        ablation["default calibration and fusion"] = fused(usual, "blend")
+    def stacks(self, heads: Mapping[str, Sequence[str]]) -> dict[Title, Stack]:
+        """The delivered model, then each part of it alone, to compare with."""
+        several = len(self.scores) > 1
+        stacks: dict[Title, Stack] = {DELIVERED: self.delivered}
+        if several:
+            stacks |= {name: self._alone(name, one) for name, one in self.delivered.blends.items()}
+        for name, own in heads.items():
+            for n, head in enumerate(own if len(own) > 1 else ()):
+                title, chosen = f"{name}: {head}" if several else head, slice(n, n + 1)
+                stacks[title] = self._alone(name, self._blended(name, chosen), chosen)
+        return stacks | self._ablation()
 
-    stacks: dict[Title, Stack] = {DELIVERED: fused(blends)}
-    if len(scores) > 1:
-        stacks |= {name: Stack({name: blend}, alone) for name, blend in blends.items()}
-    for name, own in heads.items():
-        for n, head in enumerate(own if len(own) > 1 else ()):
-            title = f"{name}: {head}" if len(scores) > 1 else head
-            stacks[title] = Stack({name: blended(name, slice(n, n + 1))}, alone, slice(n, n + 1))
-    return stacks | ablation
+    def held_out(self) -> Array:
+        """The delivered stack's probabilities of these cases, as new patients would get them.
+
+        A blend has too few weights to tell its own cases from others. A forest and binned
+        calibrators remember theirs, so they are cross-fitted.
+        """
+        probabilities = self.delivered(self.scores)
+        forest = any(one.forest for one in self.delivered.fusion.combinations)
+        if not (forest or any(blend.then for blend in self.delivered.blends.values())):
+            return probabilities
+        cases = np.arange(len(self.labels))
+        for split in inner_splits(self.labels, self.groups, cases, self.recipe.seed):
+            if len(split.train):
+                stack = self._take(split.train).delivered
+                probabilities[split.test] = stack(self._take(split.test).scores)
+        return probabilities
+
+    def _ablation(self) -> dict[Title, Stack]:
+        recipe = self.recipe
+        ablation: dict[Title, Stack] = {}
+        if recipe.calibration == "adaptive":
+            others = {way: each for way, each in self._ways.items() if way != ADAPTIVE}
+            ablation = {way: self._fused(each, recipe.fusion) for way, each in others.items()}
+            for way, each in self._ways.items():
+                ablation |= {(name, way): self._alone(name, one) for name, one in each.items()}
+        if recipe.fusion == "forest" and len(self.scores) > 1:
+            ablation["without the forest"] = self._fused(self.delivered.blends, "mean")
+        if ablation:
+            ablation["default calibration and fusion"] = self._fused(self._blends, "blend")
+        return ablation
+
+    def _take(self, cases: Array) -> "Stacker":
+        scores = {name: sources[:, cases] for name, sources in self.scores.items()}
+        return Stacker(scores, self.labels[cases], self.groups[cases], self.recipe)
+
+    @cached_property
+    def _present(self) -> dict[str, Array]:
+        return {name: ~np.isnan(sources[0, :, 0]) for name, sources in self.scores.items()}
+
+    @cached_property
+    def _blends(self) -> dict[str, Blend]:
+        return {name: self._blended(name) for name in self.scores}
+
+    @cached_property
+    def _ways(self) -> dict[str, dict[str, Blend]]:
+        return _calibrations(self.scores, self._present, self.labels, self.groups, self.recipe.seed)
+
+    def _blended(self, name: str, heads: slice = slice(None)) -> Blend:
+        present = self._present[name]
+        return fit_blend(self.scores[name][heads, present], self.labels[present])
+
+    def _fused(self, blends: dict[str, Blend], how: str) -> Stack:
+        logs = {name: blend(self.scores[name]) for name, blend in blends.items()}
+        return Stack(blends, fit_fusion(logs, self.labels, how, self.recipe.seed))
+
+    def _alone(self, name: str, blend: Blend, heads: slice | None = None) -> Stack:
+        shares = prevalence(self.labels, self.scores[name].shape[2])
+        return Stack({name: blend}, Fusion([], shares), heads)
 
 
 def _calibrations(

@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dxkit.arrays import Array, blocks, prevalence
 from dxkit.cohort.schema import MEASUREMENTS, Schema
-from dxkit.combining import DELIVERED, Scores, Stack, Title, fit_stacks
+from dxkit.combining import DELIVERED, Scores, Stack, Stacker, Title
 from dxkit.decisions import fit_decisions
 from dxkit.encoders.weights import Encoder
 from dxkit.heads import catalogue
@@ -126,16 +126,16 @@ class Learner:
             panels = {name: fit.panel for name, fit in own.items() if fit.panel}
             cases, scores = np.hstack([part.test for part in split.inner]), held_out(split.inner)
             heads = {name: list(panel.scorers) for name, panel in panels.items()}
-            stacks = fit_stacks(scores, heads, self.labels[cases], self.groups[cases], self.recipe)
-            chosen, positive = stacks[DELIVERED], self.schema.positive_number
+            stacker = Stacker(scores, self.labels[cases], self.groups[cases], self.recipe)
+            chosen, positive = stacker.delivered, self.schema.positive_number
             pipeline = Pipeline(
                 {name: Branch(panels[name], blend) for name, blend in chosen.blends.items()},
                 chosen.fusion,
-                fit_decisions(chosen(scores), self.labels[cases], positive, self.recipe),
+                fit_decisions(stacker.held_out(), stacker.labels, positive, self.recipe),
             )
             matrices = {name: fit.matrix or self.matrices[name] for name, fit in own.items()}
             encoders = {name: fit.encoder for name, fit in own.items() if fit.encoder}
-            return Fold(split, pipeline, stacks, matrices, encoders)
+            return Fold(split, pipeline, stacker.stacks(heads), matrices, encoders)
 
         *folds, last = machine.local.map(assemble, splits, "Calibrating", "folds")
         shape = len(self.labels), len(self.schema.classes)
