@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from dxkit import arrays
+from dxkit import metrics
 from dxkit.arrays import Array
-from dxkit.calibration.blend import Blend, fit_blend
+from dxkit.calibration.blend import Blend
+from dxkit.calibration.updating import fit_update
 from dxkit.cohort.categories import encode
+from dxkit.cohort.labelled import MAX_CLASSES
+from dxkit.cohort.schema import Schema
 from dxkit.errors import InputError, count, listing
 from dxkit.io.files import require_new
 from dxkit.io.table import TableSource
@@ -37,7 +40,7 @@ def recalibrate(
     ----------
     table
         Labelled cases of that setting, drawn as patients come. They fit an intercept and a
-        slope, which the few cases can move only as far as they justify.
+        slope, which stay near no change unless the cases show a fault. What changed is logged.
     prevalence
         Instead: the share of the positive class there, or of each class, as `"a=0.7,b=0.3"`.
     label
@@ -53,28 +56,67 @@ def recalibrate(
     stored = loaded.stored
     if stored.others:
         raise InputError("Recalibrate the model of each finding, in the study’s folder `studies`.")
-    before = stored.pipeline.fusion.prevalence
     if table is None:
-        wanted = _shares(prevalence, stored.schema.classes, stored.schema.positive_number)
-        change = Blend(np.log(before), np.ones((1, 1)), np.log(wanted / before))
+        change = _to_prevalence(loaded, prevalence)
     else:
-        cases, matrices = loaded.read(table, **reading)
-        label = label or (FROM_REPORTS if stored.recipe.reports else stored.recipe.label)
-        labels = read_as(cases.table, label, stored.recipe, stored.schema)
-        known = labels >= 0
-        if known.sum() < LEAST_CASES or len(set(labels[known].tolist())) < 2:
-            raise InputError(f"Recalibrating needs {LEAST_CASES} labelled cases, of two classes.")
-        log.info("Recalibrating on %s of %d.", count(int(known.sum()), "labelled row"), len(known))
-        logs = np.log(stored.pipeline.fusion(stored.pipeline.logs(matrices)))
-        # The blend measures evidence from its own cases' prevalence, and these from the old one.
-        now = np.log(arrays.prevalence(labels[known], len(before)))
-        fitted = fit_blend(logs[None, known] - np.log(before) + now, labels[known])
-        change = Blend(np.log(before), fitted.weights, fitted.offset + now - np.log(before))
+        change = _to_cases(loaded, table, label, reading)
     pipeline = replace(stored.pipeline, recalibration=change)
     result = Model(replace(stored, pipeline=pipeline), loaded.machine)
     if out is not None:
         result.save(out)
     return result
+
+
+def _to_prevalence(model: Model, prevalence: Any) -> Blend:
+    schema, before = model.stored.schema, model.stored.pipeline.fusion.prevalence
+    wanted = _shares(prevalence, schema.classes, schema.positive_number)
+    change = Blend(np.log(before), np.ones((1, 1)), np.log(wanted / before))
+    log.info(_describe(change, schema))
+    for n in schema.reported:
+        name = schema.classes[n]
+        log.info(f"The prevalence of `{name}` goes from {before[n]:.3f} to {wanted[n]:.3f}.")
+    return change
+
+
+def _to_cases(model: Model, table: TableSource, label: str | None, reading: Any) -> Blend:
+    stored, schema = model.stored, model.stored.schema
+    cases, matrices = model.read(table, **reading)
+    label = label or (FROM_REPORTS if stored.recipe.reports else stored.recipe.label)
+    labels = read_as(cases.table, label, stored.recipe, schema)
+    known = labels >= 0
+    if known.sum() < LEAST_CASES or len(set(labels[known].tolist())) < 2:
+        raise InputError(f"Recalibrating needs {LEAST_CASES} labelled cases, of two classes.")
+    log.info("Recalibrating on %s of %d.", count(int(known.sum()), "labelled row"), len(known))
+    if not known.all():
+        log.info("No label: row %s.", listing(cases.lines[~known]))
+    ids = np.asarray(model.identify(cases).get("patient", cases.rows))[known]
+    patients = len({name or row for row, name in enumerate(ids.astype(str))})
+    labels, fused = labels[known], stored.pipeline.fusion(stored.pipeline.logs(matrices))[known]
+    change = fit_update(fused, labels, patients)
+
+    before, after = stored.pipeline.recalibrated(fused), np.exp(change(np.log(fused)[None]))
+    log.info(_describe(change, schema))
+    for n in schema.reported:
+        log.info(
+            f"The mean probability of `{schema.classes[n]}` goes from {before[:, n].mean():.3f} to "
+            f"{after[:, n].mean():.3f}, and its share of these cases is {(labels == n).mean():.3f}."
+        )
+    old, new = (metrics.brier(labels, one, np.ones(len(labels))) for one in (before, after))
+    log.info(f"On these same cases, the Brier score goes from {old:.3f} to {new:.3f}.")
+    return change
+
+
+def _describe(change: Blend, schema: Schema) -> str:
+    """The update as a slope and intercepts on the log odds of the model as it was trained."""
+    slope = float(change.weights[0, 0])
+    intercepts = change.offset + (1 - slope) * change.log_prevalence
+    if len(schema.classes) == 2:
+        (n,) = schema.reported
+        intercept = f"an intercept of {intercepts[n] - intercepts[1 - n]:+.2f}"
+        return f"The log odds of `{schema.classes[n]}` get a slope of {slope:.2f} and {intercept}."
+    pairs = zip(schema.classes, intercepts - intercepts.mean(), strict=True)
+    each = listing((f"{value:+.2f} for `{name}`" for name, value in pairs), MAX_CLASSES)
+    return f"The log probabilities get a slope of {slope:.2f}, and intercepts of {each}."
 
 
 def _shares(given: Any, classes: tuple[str, ...], positive: int | None) -> Array:
