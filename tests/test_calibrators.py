@@ -80,3 +80,10 @@ def test_the_blend_mends_overconfidence_and_gives_binning_no_credit_for_its_own_
     assert abs(found - expit(ODDS[1000:])).mean() < 0.04 < abs(SCORES - expit(ODDS)).mean()
     true = np.column_stack([expit(-ODDS), expit(ODDS)])[:100]
     assert fit_adaptive(true, OUTCOMES[:100], cases[:100], 0).weights["histogram"] == 0
+
+
+@pytest.mark.parametrize("calibrator", CALIBRATORS.values())
+def test_no_calibrator_is_ever_certain(calibrator):
+    fitted = calibrator().fit([0.1, 0.2, 0.4, 0.6, 0.8, 0.9], [0, 0, 0, 1, 1, 1])
+    found = fitted.predict_proba([0, 0.01, 0.99, 1])
+    assert found.min() > 0 and found.max() < 1

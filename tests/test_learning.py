@@ -150,3 +150,21 @@ def test_fusion_uses_what_each_case_has():
     np.testing.assert_allclose(fused[:3], expected, atol=1e-3)
     right = np.arange(3, 600), labels[3:]
     assert np.log(fused[right]).mean() > max(logs[name][right].mean() for name in "ab") + 0.05
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "random-forest",
+        "network",
+        pytest.param(LogisticRegression(class_weight="balanced"), marks=pytest.mark.onnx),
+    ],
+    ids=str,
+)
+def test_a_head_that_balances_the_classes_is_calibrated_to_their_prevalence(head):
+    def cohort(size, seed):
+        table = lab_table(size, seed=seed)
+        return table[(table["label"] == "healthy") | (table.index % 18 == 1)]
+
+    model = quick_fit(cohort(720, 0), heads=[head], permutations=0).model
+    assert model.predict(cohort(9000, 1))["p_ill"].mean() == pytest.approx(0.1, abs=0.015)

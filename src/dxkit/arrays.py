@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+LEAST_PROBABILITY = 1e-9
 
 
 def log_softmax(scores: Array) -> Array:
@@ -17,6 +18,11 @@ def log_softmax(scores: Array) -> Array:
 def softmax(scores: Array) -> Array:
     """Probabilities from scores, along the last axis."""
     return np.exp(log_softmax(scores))
+
+
+def uncertain(probabilities: Array) -> Array:
+    """Probabilities along the last axis, moved just off 0 and 1. They keep their order and sum."""
+    return probabilities * (1 - probabilities.shape[-1] * LEAST_PROBABILITY) + LEAST_PROBABILITY
 
 
 def blocks(values: Array, rows: int = 256) -> list[Array]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 
-from dxkit.arrays import Array, prevalence
+from dxkit.arrays import Array, prevalence, uncertain
 from dxkit.calibration.blend import Blend, fit_blend
 from dxkit.heads.scorers import Trees
 
@@ -13,7 +13,6 @@ EVENNESS = 1.0
 """Inputs differ in worth far more than heads do, so their weights are left nearly free."""
 LEAST_FOR_FOREST = 20
 MOST_COMBINATIONS = 32
-LEAST_PROBABILITY = 1e-9
 
 
 class Combination(msgspec.Struct, frozen=True):
@@ -50,8 +49,7 @@ class Fusion(msgspec.Struct, frozen=True):
             fused = np.where(np.isnan(fused), blended, fused)
         for alone in [*logs.values(), np.log(self.prevalence)]:
             fused = np.where(np.isnan(fused), alone, fused)
-        n_classes = fused.shape[1]
-        return np.exp(fused) * (1 - n_classes * LEAST_PROBABILITY) + LEAST_PROBABILITY
+        return uncertain(np.exp(fused))
 
 
 def fit_fusion(

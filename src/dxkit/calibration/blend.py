@@ -24,8 +24,8 @@ SLOPE = 5.0
 """Prior precision of the sum of the weights about 1."""
 KINSHIP = 30.0
 """Prior precision of a class's weight about the same source's mean over classes."""
-OFFSET = 30.0
-"""Prior precision of each offset about 0."""
+OFFSET = 0.5
+"""Prior precision of each offset about 0. It is weak, to undo a head's class weights."""
 
 
 class Blend(msgspec.Struct, frozen=True):

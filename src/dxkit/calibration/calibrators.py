@@ -20,7 +20,7 @@ from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.validation import check_is_fitted
 
-from dxkit.arrays import Array, log_softmax
+from dxkit.arrays import Array, log_softmax, uncertain
 from dxkit.calibration.blend import LEAST_SLOPE
 from dxkit.calibration.maps import TINY, Curve, Map, beta_terms
 
@@ -48,9 +48,9 @@ class Calibrator(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
     def predict_proba(self, X: Any) -> Array:
-        """Calibrated probabilities of shape (cases, classes)."""
+        """Calibrated probabilities of shape (cases, classes). None is exactly 0 or 1."""
         check_is_fitted(self)
-        return self.map_(_as_probabilities(X))
+        return uncertain(self.map_(_as_probabilities(X)))
 
     def predict(self, X: Any) -> Array:
         best = self.predict_proba(X).argmax(axis=1)
