@@ -224,3 +224,10 @@ def test_disputed_labels_are_left_out_and_counted(tmp_path):
         cohen_kappa_score(both["label"], both["second"].str.lower())
     )
     assert results["columns"]["second"] == "second label"
+
+
+def test_importance_shuffles_among_held_out_cases_only():
+    table = lab_table(120).assign(fold=np.arange(120) // 2 % 3)
+    table["batch"] = table["fold"] * 10.0  # the same for all the cases of a fold
+    columns = quick_fit(table, fold="fold").results["importance"]["columns"]
+    assert columns["batch"]["value"] == pytest.approx(0, abs=1e-9) and columns["crp"]["low"] > 0

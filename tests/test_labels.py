@@ -72,6 +72,14 @@ def test_regression_is_scored_by_correlation_and_at_the_cut():
     assert expected > 0.85 and auroc(study) > 0.9
 
 
+def test_regression_is_kept_beside_heads_that_are_named():
+    table = marker_table()
+    study = quick_fit(table, label="NT-proBNP > 400", regress=True, heads="forest")
+    assert list(study.results["weights"]["measurements"]) == ["forest", "regression"]
+    assert study.results["cv"]["biomarker"]["correlation"]["value"] > 0.85
+    assert study.model.predict(table)["estimated_NT-proBNP"].notna().all()
+
+
 def test_labels_of_two_sources_are_compared_on_one(tmp_path):
     def both(**options):
         return marker_table(**options).assign(radiologist=np.arange(150) % 2)
@@ -98,6 +106,8 @@ def test_several_findings_share_folds_and_mask_missing_labels(tmp_path):
     study = quick_fit(table, label="Effusion,Old", out=tmp_path)
     rows = study.predictions
     assert len(rows) == 160 and rows["p_Effusion"].isna().sum() == 10
+    assert set(rows["label"][:10]) == {"unknown", "Old|unknown"} and "none" in set(rows["label"])
+    assert rows["label_Effusion"].isna().sum() == 10 and "none" not in set(rows["predicted"][:10])
     assert (rows.groupby("patient")["fold"].nunique() == 1).all()
     assert all("Old" not in part.model.stored.schema.columns for part in study.parts.values())
     found = dxkit.predict(tmp_path, table)

@@ -16,6 +16,9 @@ from dxkit.recipe import Recipe
 from dxkit.splits import assign_folds
 from dxkit.study import Study, overview
 
+UNKNOWN = "unknown"
+"""Stands among a case's findings for those that have no label."""
+
 
 def share_folds(sets: Sequence[Prepared], recipe: Recipe) -> None:
     """Give each row one fold, whichever of its labels are missing."""
@@ -49,13 +52,14 @@ def join_findings(studies: dict[str, Study], machine: Machine) -> Study:
     every = pd.concat(frames.values()).groupby(keys)[["patient", "fold"]].first()
     positives = {name: study.results["positive"] for name, study in studies.items()}
     for column in ("label", "predicted"):
-        present = {
-            n: (f[column] == positives[n]).reindex(every.index, fill_value=False)
-            for n, f in frames.items()
-        }
-        every[column] = joined_findings(present)
+        calls = pd.DataFrame({name: frame[column] for name, frame in frames.items()})
+        calls = calls.reindex(every.index)
+        present = {name: calls[name] == positives[name] for name in calls}
+        every[column] = joined_findings(present | {UNKNOWN: calls.isna().any(axis=1)})
     for name, frame in frames.items():
         every[f"p_{name}"] = frame[f"p_{positives[name]}"]
+    for name, frame in frames.items():
+        every[f"label_{name}"] = frame["label"]
     every = every.reset_index()
     rows = every[["row", "patient", "set", *every.columns[3:]]]
     return Study(results, rows, Model(replace(first, others=others), machine), studies)

@@ -165,9 +165,10 @@ class Learner:
     def heads_of(self, name: str) -> Mapping[str, Head]:
         tabular = name == MEASUREMENTS or name in self.schema.measured
         default = catalogue.FOR_MEASUREMENTS if tabular else catalogue.FOR_VECTORS
-        if self.heads and name not in self.schema.measured:
-            return self.heads
-        return catalogue.choose_heads(["regression"] if self.amounts else default)
+        named = {} if name in self.schema.measured else dict(self.heads)
+        if self.amounts:
+            return named | catalogue.choose_heads(["regression"])
+        return named or catalogue.choose_heads(default)
 
     def fit_panel(self, name: str, train: Array, keep: bool = True) -> Panel:
         """`keep` adds what only a model that will meet new cases needs."""

@@ -124,7 +124,7 @@ def _rows(models: Mapping[Title, Array]) -> dict[str, Array]:
 def _baselines(
     learner: Learner, sets: Sequence[Prepared | None], splits: Sequence[Split], machine: Machine
 ) -> list[dict[str, Array]]:
-    """For each cohort, the predictions of each `--baseline` column alone."""
+    """For each cohort, the predictions of each `--baseline` column that it has, alone."""
     cohorts = [data.cohort for data in sets if data]
     found: list[dict[str, Array]] = [{}, {}]
     for name in learner.recipe.baseline:
@@ -134,9 +134,10 @@ def _baselines(
         linear = choose_heads(["linear"])
         alone = Learner(schema, inputs[0], learner.labels, learner.groups, linear, Recipe())
         trained = alone.train(splits, machine.local)
-        each = [trained.out_of_fold[DELIVERED], *map(trained.pipeline, inputs[1:])]
-        for models, probabilities in zip(found, each, strict=False):
-            models[f"{features[0].name} alone"] = probabilities
+        title = f"{features[0].name} alone"
+        found[0][title] = trained.out_of_fold[DELIVERED]
+        if len(inputs) > 1 and inputs[1][MEASUREMENTS].present.any():
+            found[1][title] = trained.pipeline(inputs[1])
     return found
 
 

@@ -11,7 +11,7 @@ from dxkit.audits.shift import shift, shift_cautions
 from dxkit.audits.shortcuts import shortcut_cautions, shortcuts
 from dxkit.cohort.groups import in_both, row_marks
 from dxkit.errors import count, listing
-from dxkit.evaluation.cautions import Caution, of_cohort, of_threshold
+from dxkit.evaluation.cautions import Caution, of_baselines, of_cohort, of_threshold
 from dxkit.prepared import Prepared
 from dxkit.recipe import Recipe
 from dxkit.splits import assign_folds
@@ -27,12 +27,14 @@ class Audit:
 
 
 def audit(training: Prepared, testing: Prepared | None, recipe: Recipe) -> Audit:
-    result = Audit([*of_cohort(training), *of_threshold(training, recipe)])
+    sets = [training, testing] if testing else [training]
+    result = Audit(list(of_cohort(training)))
+    result.cautions += [*of_threshold(training, recipe), *of_baselines(sets, recipe)]
     if not recipe.audit:
         return result
     # Not the user's folds: if those are the sites, a site could predict nothing.
     folds = assign_folds(training.cohort.labels, training.groups, recipe.folds, recipe.seed)
-    result.shortcuts = shortcuts([training, testing] if testing else [training], folds)
+    result.shortcuts = shortcuts(sets, folds)
     result.cautions += [*giveaways(training, folds), *shortcut_cautions(result.shortcuts)]
     result.cautions += _few_events(training)
     if testing is not None:

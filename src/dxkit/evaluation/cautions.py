@@ -1,10 +1,11 @@
 """What a reader must know before trusting the figures. Each caution has a stable code."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, TypedDict
 
 import numpy as np
 
+from dxkit.cohort.side import side_columns
 from dxkit.decisions import cases_needed
 from dxkit.errors import count, listing
 from dxkit.prepared import Prepared
@@ -78,6 +79,23 @@ def of_threshold(data: Prepared, recipe: Recipe) -> Iterator[Caution]:
             f"set the threshold on, and there are {usable:,}. It is set at the most extreme of "
             f"them, which can be expected to give {usable / (usable + 1):.1%}.",
         )
+
+
+def of_baselines(sets: Sequence[Prepared], recipe: Recipe) -> Iterator[Caution]:
+    """A baseline without a value can only say the prevalence, which is easy to beat."""
+    cohorts = [data.cohort for data in sets]
+    for name in recipe.baseline:
+        for cohort, values in zip(cohorts, side_columns(cohorts, [name])[1], strict=True):
+            if not (missing := int(np.isnan(values).sum())):
+                continue
+            outcome = "These get the prevalence, which flatters the model’s lead over it."
+            if missing == len(values) and cohort is not cohorts[0]:
+                outcome = "So it is not scored there."
+            yield Caution(
+                code="incomplete-baseline",
+                text=f"In {cohort.cases.table.name}, the baseline `{name}` has no usable value for "
+                f"{missing:,} of {count(len(values), 'case')}. {outcome}",
+            )
 
 
 def of_performance(name: str, summary: dict[str, Any]) -> Iterator[Caution]:

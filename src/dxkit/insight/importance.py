@@ -28,8 +28,8 @@ def importance(learner: Learner, folds: Sequence[Fold], machine: Machine) -> dic
         split, pipeline, matrices = fold.split, fold.pipeline, fold.matrices
         random = np.random.default_rng([recipe.seed, int(split.test[0])])
         cases = random.permutation(split.test)[: int(np.ceil(share * len(split.test)))]
-        # Donors come from every fold. Within one site a column may not vary at all.
-        donors = random.integers(len(learner.labels), size=len(cases))
+        # Donors are held out too: the model knows its training cases, and is too sure of them.
+        donors = random.choice(split.test, len(cases))
         logs = {k: branch(matrices[k].take(cases)) for k, branch in pipeline.branches.items()}
 
         def loss(changed: dict[str, Array]) -> Array:
