@@ -38,6 +38,8 @@ def test_a_report_gives_the_label_and_is_no_input():
     table["text"] = table.pop("label").map({"ill": "Effusion.", "healthy": "No effusion."})
     study = quick_fit(table, reports="text")
     assert study.results["positive"] == "abnormal" and "derived" in study.results["columns"]["text"]
+    with pytest.raises(dxkit.InputError, match='--test-label "diagnosis"'):
+        quick_fit(table.assign(diagnosis=table["text"]), reports="text", label="diagnosis")
     assert "noisy" in study.results["cv"]["cohort"]["notes"][0]
 
 

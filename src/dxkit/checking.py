@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from dxkit.audits.auditing import audit
-from dxkit.errors import Problems, count, listing
+from dxkit.errors import count, listing
 from dxkit.evaluation import cautions
-from dxkit.inputs import InputReader
 from dxkit.io.table import TableSource
 from dxkit.machine import Machine
-from dxkit.prepared import Prepared, each_finding, prepare, read_tables
-from dxkit.recipe import Recipe, make_recipe
+from dxkit.planning import Files, Plan, validate
+from dxkit.prepared import Prepared
+from dxkit.recipe import Recipe
 
 
 @dataclass
@@ -52,23 +52,26 @@ def check(
     test_embeddings: TableSource | None = None,
     recipe: str | Path | Recipe | None = None,
     jobs: int | None = None,
+    device: str = "auto",
+    cluster: str | None = None,
     **settings: Any,
 ) -> Check:
     """Read a table and all its pictures as `dxkit.fit` would, with its options, and audit them.
+
+    It passes what `fit` accepts. Only weights that are not on disk yet cannot be tried, and a
+    note says so.
 
     Raises
     ------
     InputError
         Only if the options are wrong or the file is no table. Other problems are returned.
     """
-    chosen = make_recipe(recipe, settings)
-    tables = read_tables(chosen, table, test, labs, embeddings, test_embeddings)
-    reader, checks = InputReader(chosen, Machine(jobs)), []
-    for one in each_finding(tables[0], chosen):
-        reader.recipe, problems = one, Problems()
-        training, testing = prepare(*tables, reader, problems, check_only=True)
-        checks.append(found := findings(training, testing, problems))
-        found.cautions = [] if problems else audit(training, testing, one).cautions
+    files = Files(table, test, labs, embeddings, test_embeddings)
+    plan = validate(files, recipe, settings, Machine(jobs, device, cluster), train=False)
+    checks = []
+    for finding, cohorts in plan.cohorts.items():
+        checks.append(found := describe_plan(plan, cohorts))
+        found.cautions = [] if plan.problems else audit(cohorts, finding).cautions
     first, *others = checks
     for other in others:
         first.columns |= {k: role for k, role in other.columns.items() if role.startswith("label")}
@@ -78,9 +81,9 @@ def check(
     return first
 
 
-def findings(training: Prepared, testing: Prepared | None, problems: Problems) -> Check:
-    """The account of a cohort that both `check` and `fit` print."""
-    cohort = training.cohort
+def describe_plan(plan: Plan, cohorts: list[Prepared]) -> Check:
+    """The account of one label's cohorts that both `check` and `fit` print."""
+    cohort = cohorts[0].cohort
     schema, roles = cohort.schema, dict(cohort.columns.roles)
     if cohort.columns.label is not None:
         sizes = np.bincount(cohort.labels, minlength=len(schema.classes))
@@ -96,7 +99,7 @@ def findings(training: Prepared, testing: Prepared | None, problems: Problems) -
     }
 
     summary, notes = [], []
-    for part in (data.cohort for data in (training, testing) if data is not None):
+    for part in (data.cohort for data in cohorts):
         name = part.cases.table.name
         cases, patients = count(len(part.cases), "case"), count(len(set(part.patients)), "patient")
         summary.append(f"{name}: {cases} of {patients}")
@@ -105,4 +108,5 @@ def findings(training: Prepared, testing: Prepared | None, problems: Problems) -
             for reason, rows in part.exclusions.items()
         ]
         notes += found if part is cohort else [f"{name}: {note}" for note in found]
-    return Check("; ".join(summary), roles, notes, [], list(dict.fromkeys(problems.found)))
+    problems = list(dict.fromkeys(plan.problems.found))
+    return Check("; ".join(summary), roles, notes + plan.notes, [], problems)

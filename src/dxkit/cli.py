@@ -13,15 +13,14 @@ import msgspec
 
 import dxkit
 from dxkit.errors import InputError, count
+from dxkit.options import SETTINGS_OF, flag
 from dxkit.progress import log
 from dxkit.recipe import REPEATED, Recipe
 
 SETTINGS = {field.name: field for field in msgspec.structs.fields(Recipe)}
 READING = ("labs", "embeddings", "sheet", "decimal", "dates")
-PICTURES = ("patient", "inputs", "ignore", "sheet", "mask", "prepare", "channel")
-ENCODING = ("encoder", "image_size", "pooling")
 MACHINE = ("jobs", "device", "cluster")
-STUDY = ("test", "labs", "embeddings", "test_embeddings", "recipe", *SETTINGS)
+STUDY = ("test", "labs", "embeddings", "test_embeddings", "recipe", *SETTINGS_OF["fit"])
 OPTIONS: dict[str, dict[str, Any]] = {
     "test": {"metavar": "TABLE", "help": "external cohort, scored once by the final model"},
     "labs": {"metavar": "TABLE", "help": "lab results, a row for each: patient, time, test, value"},
@@ -63,27 +62,25 @@ def build_parser() -> argparse.ArgumentParser:
         help="breast-cancer, effusion, xray, biomarker, stains or ct",
     )
     text = "show how a table is understood, and every problem; train nothing"
-    command("check", text, "", (*STUDY, "jobs"), TABLE)
+    command("check", text, "", (*STUDY, *MACHINE), TABLE)
     text = "cross-validate, fit the final model and write the study"
     command("fit", text, "DIR", (*STUDY, "overwrite", *MACHINE), TABLE)
     _model_commands(command)
     text = "fit several recipes or settings, and compare them on the same cases"
     command("compare", text, "DIR", ("vary", *STUDY, "overwrite", *MACHINE), TABLE)
     text = "measure performance against the number of labels"
-    chosen = [
-        name for name in STUDY if "embeddings" not in name and name not in ("heads", "repeats")
-    ]
-    sub = command("curve", text, "DIR", ("sizes", *chosen, "overwrite", *MACHINE), TABLE)
+    chosen = [name for name in SETTINGS_OF["curve"] if name not in ("heads", "repeats")]
+    options = ("sizes", "test", "labs", "recipe", *chosen, "overwrite", *MACHINE)
+    sub = command("curve", text, "DIR", options, TABLE)
     sub.add_argument(
         "--heads", metavar="A,B", help="strategies: default, probe, fine-tuned or a head"
     )
     sub.add_argument("--repeats", type=int, metavar="N", help="draws of each size (default: 10)")
     text = "turn the pictures of a table into vectors"
-    options = (*PICTURES, *ENCODING, "precision", "recipe", "seed", *MACHINE)
-    command("embed", text, "FILE.parquet", options, TABLE)
+    command("embed", text, "FILE.parquet", (*SETTINGS_OF["embed"], "recipe", *MACHINE), TABLE)
     text = "train an encoder contrastively on noisy labels"
-    training = ("epochs", "layers", "learning_rate", "recipe", "seed", "overwrite", *MACHINE[:2])
-    command("pretrain", text, "FILE", ("label", "reports", *PICTURES, *ENCODING, *training), TABLE)
+    options = (*SETTINGS_OF["pretrain"], "recipe", "overwrite", *MACHINE[:2])
+    command("pretrain", text, "FILE", options, TABLE)
     segment = commands.add_parser("segment", help="train a U-Net, or write masks")
     _segment_commands(partial(_command, segment.add_subparsers(metavar="COMMAND", required=True)))
     command("cache", "say what the cache holds", "", ("clear",))
@@ -114,15 +111,13 @@ def _model_commands(command: Any) -> None:
 
 
 def _segment_commands(command: Any) -> None:
-    shared = ("inputs", "sheet", "overwrite", *MACHINE[:2])
-    options = ("steps", "patient", "channel", "image_size", "folds", "seed", *shared)
+    options = ("steps", *SETTINGS_OF["segment.fit"], "overwrite", *MACHINE[:2])
     sub = command("segment.fit", "train a U-Net, and measure its Dice", "FILE", options, TABLE)
     sub.add_argument("--mask", metavar="COLUMN", help="column of masks (default: mask)")
     sub.add_argument("--encoder", help="convolutional timm model (default: timm/resnet18.a1_in1k)")
     first = {"segmenter": "file from `segment fit`; or auto or auto-generous, for lungs in CT"}
-    command(
-        "segment.apply", "write a mask for each picture", "DIR", (*shared, "cluster"), first | TABLE
-    )
+    options = (*SETTINGS_OF["segment.apply"], "overwrite", *MACHINE)
+    command("segment.apply", "write a mask for each picture", "DIR", options, first | TABLE)
 
 
 def _command(
@@ -141,7 +136,7 @@ def _command(
     if out:
         sub.add_argument("--out", required=True, metavar=out, help="where to write")
     for option in options:
-        sub.add_argument(f"--{option.replace('_', '-')}", **_option(option))
+        sub.add_argument(flag(option), **_option(option))
     return sub
 
 

@@ -1,6 +1,7 @@
 """`compare`: several recipes on the same cases, with paired intervals."""
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -8,16 +9,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dxkit import metrics
 from dxkit.arrays import Array
+from dxkit.cohort.groups import link
+from dxkit.cohort.schema import Schema
 from dxkit.errors import InputError, Problems, listing
-from dxkit.evaluation.bootstrap import estimate, resample
-from dxkit.fitting import fit
-from dxkit.io.table import Table, TableSource, read_table
-from dxkit.prepared import read_labelled, read_tables
+from dxkit.evaluation.performance import Evaluation, Key
+from dxkit.fitting import run_plan
+from dxkit.io.table import TableSource
+from dxkit.machine import Machine
+from dxkit.options import refusals
+from dxkit.planning import Files, Plan, plan_study
+from dxkit.predictions import Predictions
+from dxkit.prepared import Prepared
 from dxkit.progress import log
-from dxkit.recipe import Recipe, make_recipe
-from dxkit.rules.labels import findings_of, read_as
+from dxkit.recipe import Recipe
 from dxkit.study import Study, overview, require_free
 
 MOST_VARIANTS = 24
@@ -52,37 +57,62 @@ def compare(
     """
     if out is not None:
         require_free(Path(out), overwrite)
-    files = [options.pop(key, None) for key in FILES]
-    machine = {key: options.pop(key) for key in MACHINE if key in options}
-    recipes = {}
+    files = Files(table, test, *(options.pop(key, None) for key in FILES))
+    machine = Machine(**{key: options.pop(key) for key in MACHINE if key in options})
+    plans = {}
     for title, own in _variants(vary).items():
+        if fixed := [key for key in own if options.get(key) is not None]:
+            raise InputError(f"`{fixed[0]}` is both given and varied. Leave one out.")
         settings = options | own
-        recipes[title] = make_recipe(settings.pop("recipe", None), settings)
-    first = next(iter(recipes.values()))
-    tables = read_tables(first, table, test, *files)
-    if len({(one.test_label or one.reports or one.label) for one in recipes.values()}) > 1:
-        raise InputError("The labels vary. Say with --test-label which one to score against.")
-    problems = Problems()
-    for recipe in recipes.values():  # so that the last variant's mistake costs no hours
-        if len(findings_of(tables[0], recipe.label)) > 1:
-            raise InputError("compare takes one label at a time.")
-        read_labelled(tables[0], recipe, problems)
-    problems.raise_any()
+        plans[title] = plan_study(files, settings.pop("recipe", None), settings, machine)
+    _validate(list(plans.values()))  # all before any, so that the last one's mistake costs no hours
 
-    studies = {}
-    for title, recipe in recipes.items():
+    studies, cases = {}, {}
+    for title, plan in plans.items():
         log.info("\n%s", title)
-        studies[title] = fit(tables[0], test=tables[1], recipe=recipe, **machine)
+        plan.complete(encode=True)
+        studies[title] = run_plan(plan)
+        (cohorts,) = plan.cohorts.values()
+        cases[title] = {
+            name: _scored_cases(studies[title], name, data, plan.recipe)
+            for name, data in zip(("cv", "test"), cohorts, strict=False)
+        }
+        plan.cohorts.clear()  # and with them the vectors
     results = overview("comparison", studies)
-    for name, source in zip(("cv", "test"), tables, strict=True):
-        paired = source and _paired(studies, name, source, first)
-        for n, row in enumerate(results["rows"]):
-            row[name] = paired[n] if paired else None
-    frames = [study.predictions.assign(variant=title) for title, study in studies.items()]
-    study = Study(results, pd.concat(frames, ignore_index=True), None, studies)
+    recipe = next(iter(plans.values())).recipe
+    for name in ("cv", "test"):
+        frames = {title: own[name] for title, own in cases.items() if name in own}
+        paired = _paired(studies, name, frames, recipe) if frames else {}
+        for row in results["rows"]:
+            row[name] = paired.get(row["title"])
+    tables = [study.predictions.assign(variant=title) for title, study in studies.items()]
+    study = Study(results, pd.concat(tables, ignore_index=True), None, studies)
     if out is not None:
         study.save(out, overwrite=overwrite)
     return study
+
+
+def _validate(plans: list[Plan]) -> None:
+    """As for `fit`, except that an option need have its effect in only one variant."""
+    problems = Problems()
+    if any(len(plan.cohorts) > 1 for plan in plans):
+        raise InputError("compare takes one label at a time.")
+    recipes = [plan.recipe for plan in plans]
+    if len({(one.test_label or one.reports or one.label) for one in recipes}) > 1:
+        raise InputError("The labels vary. Say with --test-label which one to score against.")
+    for plan in plans:
+        for name, need in plan.idle.items():
+            alike = [other for other in plans if _has_same(other, plan, name)]
+            if all(name in other.idle for other in alike):
+                problems.add(*refusals({name: need}))
+    problems.raise_any()
+    for plan in plans:
+        plan.try_out(download=True)
+        problems.add(*plan.problems.found)
+    problems.raise_any()
+    orders = [_classes(plan.training.cohort.schema) for plan in plans]
+    if any(order != orders[0] and (len(order), len(orders[0])) != (2, 2) for order in orders):
+        raise InputError(f"The variants have different classes: {listing(map(listing, orders))}.")
 
 
 def _variants(vary: Mapping[str, Sequence[Any]] | Sequence[str] | str) -> dict[str, dict[str, Any]]:
@@ -101,57 +131,63 @@ def _variants(vary: Mapping[str, Sequence[Any]] | Sequence[str] | str) -> dict[s
     return variants
 
 
+def _has_same(first: Plan, second: Plan, option: str) -> bool:
+    """Only settings can vary. Files and the machine are those of every variant."""
+    return getattr(first.recipe, option, None) == getattr(second.recipe, option, None)
+
+
+def _classes(schema: Schema) -> list[str]:
+    """With the positive class last, so that labels which name it differently line up."""
+    return sorted(schema.classes, key=lambda name: name == schema.positive)
+
+
+def _scored_cases(study: Study, name: str, data: Prepared, recipe: Recipe) -> pd.DataFrame:
+    """By row of the table: `truth`, `group`, `fold` and the probabilities, in `_classes` order."""
+    schema, rows = data.cohort.schema, study.predictions[study.predictions["set"] == name]
+    order, labels = _classes(schema), data.cohort.labels
+    if recipe.test_label and name == "cv":  # perhaps only the external cohort has it
+        labels = data.calls.get(recipe.test_label, np.full(len(labels), -1))
+    positions = np.array([*map(order.index, schema.classes), -1])
+    columns: dict[Any, Any] = {
+        "truth": positions[labels],
+        "group": data.groups,
+        "fold": rows["fold"].to_numpy() if recipe.fold and name == "cv" else "",
+    }
+    columns |= {n: rows[f"p_{key}"].to_numpy() for n, key in enumerate(order)}
+    return pd.DataFrame(columns, data.cohort.cases.rows).query("truth >= 0")
+
+
 def _paired(
-    studies: Mapping[str, Study], name: str, table: Table, recipe: Recipe
-) -> list[dict[str, Any]] | None:
+    studies: Mapping[str, Study], name: str, frames: Mapping[str, pd.DataFrame], recipe: Recipe
+) -> dict[str, dict[str, Any]]:
     """Each variant's scores on the rows that all of them predicted."""
-    frames = [
-        s.predictions[s.predictions["set"] == name].set_index("row") for s in studies.values()
-    ]
-    rows = frames[0].index
-    for frame in frames[1:]:
-        rows = rows.intersection(frame.index)
-    schemas = [study.model.stored.schema for study in studies.values()]
-    # The positive class comes last, so that labels which name it differently line up.
-    orders = [sorted(one.classes, key=lambda key: key == one.positive) for one in schemas]
-    if any(order != orders[0] and len(order) * len(orders[0]) != 4 for order in orders):
-        raise InputError(f"The variants have different classes: {listing(map(listing, orders))}.")
-    truth: Array = frames[0].loc[rows, "label"].to_numpy()
-    if recipe.test_label and name == "cv":
-        try:
-            codes = read_as(read_table(table), recipe.test_label, recipe, schemas[0])[rows]
-        except InputError:  # only the external cohort has it
-            return None
-        rows, truth = rows[codes >= 0], np.array(schemas[0].classes)[codes[codes >= 0]]
-    labels = np.array([orders[0].index(label) for label in truth], int)
+    rows = reduce(np.intersect1d, (frame.index.to_numpy() for frame in frames.values()))
+    shared = [frame.loc[rows] for frame in frames.values()]
+    labels = shared[0]["truth"].to_numpy()
     if len(set(labels.tolist())) < 2:
-        return None
-    pairs = zip(frames, orders, strict=True)
-    models = [frame.loc[rows, [f"p_{key}" for key in order]].to_numpy() for frame, order in pairs]
+        return {}
+    models = {
+        title: frame.drop(columns=["truth", "group", "fold"]).to_numpy()
+        for title, frame in zip(frames, shared, strict=True)
+    }
+    # Cases that any variant links are one patient, and folds that any was given are kept apart.
+    groups = link(np.arange(len(rows)), [frame[["group"]].to_numpy().tolist() for frame in shared])
+    folds: Array | None = pd.MultiIndex.from_arrays([one["fold"] for one in shared]).factorize()[0]
+    instability = None
+    if name == "cv":
+        instability = max(study.results["instability"] for study in studies.values())
+    predictions = Predictions(models, labels, groups, folds if np.any(folds) else None, instability)
+    classes = tuple(_classes(next(iter(studies.values())).model.stored.schema))
+    evaluation = Evaluation(
+        predictions, Schema(classes, None, (), ()), recipe.resamples, recipe.seed
+    )
 
-    def statistics(weights: Array) -> dict[tuple[int, str], Array]:
-        return {
-            (n, key): value
-            for n, p in enumerate(models)
-            for key, value in {
-                "auroc": metrics.mean_auroc(labels, p, weights),
-                "auprc": np.mean([metrics.auprc(labels == k, p[:, k], weights) for k in scored], 0),
-                "accuracy": metrics.top_k(labels, p, 1, weights),
-                "kappa": metrics.kappa(labels, p.argmax(axis=1), weights),
-            }.items()
-        }
-
-    scored = [1] if len(orders[0]) == 2 else np.unique(labels).tolist()
-    patients = pd.factorize(frames[0].loc[rows, "patient"])[0]
-    draws = resample(statistics, patients, recipe.resamples, recipe.seed)
-    keys, fewest = [key for n, key in draws if not n], np.bincount(labels)[np.unique(labels)].min()
-    return [
-        {"cases": len(rows), "patients": int(patients.max()) + 1}
-        | {key: estimate(draws[n, key], fewest) for key in keys}
-        | {
-            "difference": {key: estimate(draws[n, key] - draws[0, key]) for key in keys}
-            if n
-            else None
-        }
-        for n in range(len(models))
-    ]
+    auprc: Key = ("auprc", 1) if len(classes) == 2 else "auprc_macro"
+    keys = {"auroc": "auroc_macro", "auprc": auprc, "accuracy": "accuracy", "kappa": "kappa"}
+    result: dict[str, dict[str, Any]] = {}
+    for title, found in evaluation.comparison(list(keys.values())).items():
+        result[title] = {"cases": len(rows), "patients": evaluation.patients()}
+        result[title] |= {word: found[key] for word, key in keys.items()}
+        difference = found.get("difference")
+        result[title]["difference"] = difference and {w: difference[k] for w, k in keys.items()}
+    return result

@@ -10,8 +10,9 @@ from dxkit.inputs import InputReader
 from dxkit.io.files import require_output, staged
 from dxkit.io.table import TableSource, read_table
 from dxkit.machine import Machine
+from dxkit.options import asked_for
 from dxkit.recipe import Recipe, make_recipe
-from dxkit.unlabelled import read_pictures
+from dxkit.unlabelled import read_pictures, refuse_idle_options
 
 ROW_GROUP = 256
 
@@ -37,11 +38,15 @@ def embed(
         picture column a column of that name with a float32 vector, or None for an empty cell.
     """
     chosen = make_recipe(recipe, settings)
+    options = asked_for("embed", chosen, settings)
     reader, problems = InputReader(chosen, Machine(jobs, device, cluster)), Problems()
     if out is not None:
         require_output(Path(out), table)
     source = read_table(table, chosen.sheet)
     cases = read_pictures(source, chosen, problems)
+    if chosen.patient and chosen.patient != "none" and not source.find(chosen.patient):
+        problems.add(source.absent(chosen.patient, "--patient"))
+    refuse_idle_options(options, table, cases, reader)
     matrices = reader.read(cases, problems)
     problems.raise_any()
 

@@ -14,6 +14,7 @@ from dxkit.insight.contributions import contributions
 from dxkit.io.files import require_unused, staged_folder
 from dxkit.io.table import TableSource, as_text, write_csv
 from dxkit.model import Model, open_model
+from dxkit.options import Need, refuse_idle
 from dxkit.progress import track
 from dxkit.recipe import make_recipe
 from dxkit.report import overlays
@@ -113,6 +114,7 @@ def explain(
     if out is not None:
         require_unused(Path(out), CONTENTS, overwrite)
     loaded, reading = open_model(model, options)
+    refuse_idle({"saliency": saliency}, {Need.IMAGES: bool(loaded.stored.encodings)})
     reasoners = [Reasoner(part, saliency if out else "none") for part in loaded.parts.values()]
     read = loaded.read_all(table, **reading)
     who: list[Any] = pd.DataFrame(loaded.identify(read[0][0])).to_dict("records")

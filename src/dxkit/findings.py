@@ -7,7 +7,6 @@ import pandas as pd
 from msgspec.structs import replace
 
 from dxkit.cohort.groups import link
-from dxkit.errors import InputError, listing
 from dxkit.machine import Machine
 from dxkit.model import Model
 from dxkit.predictions import joined_findings
@@ -22,12 +21,6 @@ UNKNOWN = "unknown"
 
 def share_folds(sets: Sequence[Prepared], recipe: Recipe) -> None:
     """Give each row one fold, whichever of its labels are missing."""
-    for cohort in (data.cohort for data in sets):
-        if len(cohort.schema.classes) != 2:
-            raise InputError(
-                f"A finding is there or not, and `{cohort.columns.label}` holds "
-                f"{listing(cohort.schema.classes)}. Empty the cells of uncertain ones."
-            )
     if recipe.fold:
         return
     size = len(sets[0].cohort.cases.table)

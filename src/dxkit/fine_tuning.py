@@ -11,10 +11,8 @@ from dxkit import metrics
 from dxkit.arrays import Array, prevalence
 from dxkit.encoders.runtime import find_device
 from dxkit.encoders.weights import Encoder
-from dxkit.errors import InputError
 from dxkit.inputs import InputReader, Matrix
 from dxkit.io.sources import Source
-from dxkit.items.scans import Scan
 from dxkit.items.spool import Spool, fill
 from dxkit.learner import TUNED, Learner, Tune
 from dxkit.pipeline import Panel
@@ -30,8 +28,6 @@ def tuners(
     if not recipe.tune:
         yield {}
         return
-    if not files or any(isinstance(reader.encodings[name].preparation, Scan) for name in files):
-        raise InputError("--tune needs pictures, or the slices of a scan (--prepare masked).")
     from dxkit.training.tuning import Tuner
 
     titles = (f"Fine-tuning {n} of {runs * len(files)}" for n in range(1, 10**9))

@@ -3,16 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from dxkit.checking import findings
-from dxkit.errors import Problems
+from dxkit.checking import describe_plan
 from dxkit.findings import join_findings, share_folds
-from dxkit.heads.catalogue import choose_heads
-from dxkit.inputs import InputReader
 from dxkit.io.table import TableSource
 from dxkit.machine import Machine, is_first_process
-from dxkit.prepared import each_finding, prepare, read_tables
+from dxkit.planning import Files, Plan, validate
 from dxkit.progress import log
-from dxkit.recipe import Recipe, make_recipe
+from dxkit.recipe import Recipe
 from dxkit.running import run_study
 from dxkit.study import Study, require_free
 
@@ -71,33 +68,23 @@ def fit(
     >>> study.results["cv"]["metrics"]["auroc_macro"]["value"] > 0.99
     True
     """
-    heads = settings.pop("heads", None)
-    if heads is not None and not isinstance(heads, str):
-        heads = list(heads) if isinstance(heads, list | tuple) else [heads]
-    names = heads if not isinstance(heads, list) else [_head_name(head) for head in heads]
-    chosen = make_recipe(recipe, settings | {"heads": names})
-    reader, problems = InputReader(chosen, Machine(jobs, device, cluster)), Problems()
     if out is not None:
         require_free(Path(out), overwrite)
-    fitters = choose_heads(heads if isinstance(heads, list) else chosen.heads)
-    tables = read_tables(chosen, table, test, labs, embeddings, test_embeddings)
-    prepared, studies = {}, {}
-    for one in each_finding(tables[0], chosen):
-        reader.recipe = one
-        prepared[one] = prepare(*tables, reader, problems)
-    problems.raise_any()
-    if len(prepared) > 1:
-        share_folds([training for training, _ in prepared.values()], chosen)
-    for one, sets in prepared.items():
-        reader.recipe = one
-        log.info(findings(*sets, problems).understanding())
-        studies[one.label] = study = run_study(*sets, reader, fitters)
-    if len(studies) > 1:
-        study = join_findings(studies, reader.machine)
+    files = Files(table, test, labs, embeddings, test_embeddings)
+    study = run_plan(validate(files, recipe, settings, Machine(jobs, device, cluster), train=True))
     if out is not None and is_first_process():
         study.save(out, overwrite=overwrite)
     return study
 
 
-def _head_name(head: Any) -> str:
-    return head if isinstance(head, str) else " ".join(repr(head).split())
+def run_plan(plan: Plan) -> Study:
+    """Train a study for each label of a completed plan, unless it has problems."""
+    plan.problems.raise_any()
+    if len(plan.cohorts) > 1:
+        share_folds([cohorts[0] for cohorts in plan.cohorts.values()], plan.recipe)
+    studies = {}
+    for recipe, cohorts in plan.cohorts.items():
+        plan.reader.recipe = recipe
+        log.info(describe_plan(plan, cohorts).understanding())
+        studies[recipe.label] = study = run_study(cohorts, plan.reader, plan.heads)
+    return join_findings(studies, plan.reader.machine) if len(studies) > 1 else study

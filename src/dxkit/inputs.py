@@ -11,13 +11,17 @@ from dxkit.arrays import Array
 from dxkit.cohort.cases import Cases
 from dxkit.cohort.schema import MEASURED, MEASUREMENTS
 from dxkit.encoders import weights
-from dxkit.encoders.runtime import open_runtime
+from dxkit.encoders.runtime import find_device, open_runtime
 from dxkit.errors import Problems
 from dxkit.io.sources import Source
 from dxkit.items import embedder
 from dxkit.items.embedder import Sight
 from dxkit.items.encoding import NO_ENCODER, Encoding, plan_encoding, usual_size
+from dxkit.items.pictures import Anatomy
+from dxkit.items.scans import Slices
+from dxkit.items.stains import Stain
 from dxkit.machine import Machine
+from dxkit.options import Has, Need
 from dxkit.recipe import Recipe
 
 
@@ -84,6 +88,37 @@ class InputReader:
                 matrices[MEASURED.format(name)] = Matrix(values)
         return matrices | {name: Matrix(values) for name, values in cases.vectors.items()}
 
+    def plan(self, cases: Cases) -> None:
+        """Settle how each column's images are prepared. That needs no weights."""
+        for name, files in cases.files.items():
+            self.settle(name, [source for case in files for source in case], check_only=True)
+
+    def has(self, cases: Cases) -> Has:
+        """What the planned columns of images offer to the options that concern them."""
+        encodings = [self.encodings[name] for name in cases.files]
+        preparations = [encoding.preparation for encoding in encodings]
+        several_files = any(len(case) > 1 for files in cases.files.values() for case in files)
+        return {
+            Need.IMAGES: bool(encodings),
+            Need.MASKS: any(isinstance(one, Anatomy) for one in preparations),
+            Need.STAINS: any(isinstance(one, Stain) for one in preparations),
+            Need.SEVERAL_ITEMS: several_files
+            or any(
+                isinstance(one, Slices) or (isinstance(one, Stain) and one.masked)
+                for one in preparations
+            ),
+        }
+
+    def try_encoders(self, download: bool) -> list[str]:
+        """Load each planned column's encoder. Without `download`, note weights that are absent."""
+        machine = self.machine
+        for encoding in self.encodings.values():
+            find_device(machine.device)
+            if not download and (note := weights.absence(self.recipe.encoder)):
+                return [note]
+            open_runtime(self._encoder(encoding), machine.device, machine.jobs).load()
+        return []
+
     def settle(self, name: str, sources: Sequence[Source], check_only: bool = False) -> Encoding:
         """The encoding of a column. Checking downloads no weights."""
         recipe, machine = self.recipe, self.machine
@@ -91,13 +126,17 @@ class InputReader:
             self.encodings[name] = plan_encoding(name, sources, recipe, machine)
         encoding = self.encodings[name]
         if encoding.encoder is NO_ENCODER and not check_only:
-            usual = usual_size(encoding)
-            encoder = weights.resolve(recipe.encoder, recipe.image_size, recipe.pooling, usual)
-            encoding = replace(encoding, encoder=encoder)
+            encoding = replace(encoding, encoder=self._encoder(encoding))
             if recipe.precision == "auto" and not recipe.tune:
                 encoding = embedder.choose_precision(sources, encoding, machine)
             self.encodings[name] = encoding
         return encoding
+
+    def _encoder(self, encoding: Encoding) -> weights.Encoder:
+        recipe = self.recipe
+        return weights.resolve(
+            recipe.encoder, recipe.image_size, recipe.pooling, usual_size(encoding)
+        )
 
     @property
     def runtimes(self) -> list[str]:

@@ -43,6 +43,13 @@ class Machine:
         self._jobs, self.device, self.cluster, self.remembers = jobs, device, cluster, remembers
         self._cores = 0
 
+    def require_cluster(self) -> None:
+        """Refuse a cluster that does not answer or has no worker."""
+        if self.cluster is not None:
+            from dxkit import cluster
+
+            cluster.connect(self.cluster).close()
+
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker that receives this counts its own cores, and passes no work on."""
         return Machine, (self._jobs, self.device, None, self.remembers)

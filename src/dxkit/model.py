@@ -19,8 +19,9 @@ from dxkit.inputs import InputReader, Matrix
 from dxkit.io.archive import write_archive
 from dxkit.io.files import require_output
 from dxkit.io.numbers import NumberReader
-from dxkit.io.table import TableSource, read_table, write_csv
+from dxkit.io.table import TableSource, is_workbook, read_table, write_csv
 from dxkit.machine import Machine
+from dxkit.options import Need, is_no_request, refusals, refuse_idle
 from dxkit.predictions import joined_findings, prediction_columns
 from dxkit.progress import log
 from dxkit.recipe import make_recipe
@@ -138,6 +139,13 @@ class Model:
     ) -> Read:
         """Every row of a table, read and encoded as the training cases were."""
         table, problems, schema = read_table(source, sheet), Problems(), self.stored.schema
+        has = {
+            Need.WORKBOOK: is_workbook(source),
+            Need.LABS: labs is not None,
+            Need.LAB_MODEL: bool(schema.lab_tests or self.stored.recipe.rule),
+            Need.VECTOR_MODEL: bool(schema.vectors),
+        }
+        refuse_idle({"labs": labs, "embeddings": embeddings, "sheet": sheet, "dates": dates}, has)
         # How the training files spelled things says nothing about these files.
         plain = msgspec.structs.replace(self.stored.recipe, decimal=None, dates=None)
         recipe = make_recipe(plain, {"decimal": decimal, "dates": dates})
@@ -219,7 +227,16 @@ def open_model(model: str | Path | Model, options: dict[str, Any]) -> tuple[Mode
     """The model, loaded with those options that `load` takes, and the other options."""
     loading = {k: options[k] for k in ("encoder", "jobs", "device", "cluster") if k in options}
     rest = {key: value for key, value in options.items() if key not in loading}
-    return model if isinstance(model, Model) else load(model, **loading), rest
+    asked = [k for k, value in loading.items() if value is not None and not is_no_request(k, value)]
+    if isinstance(model, Model):
+        if asked:
+            raise InputError(f"The model is loaded already. Give `{asked[0]}` to dxkit.load.")
+        return model, rest
+    loaded = load(model, **loading)
+    idle: dict[str, Need] = {name: Need.IMAGES for name in asked if name != "jobs"}
+    if idle and not loaded.stored.encodings:
+        raise InputError(*refusals(idle))
+    return loaded, rest
 
 
 def predict(

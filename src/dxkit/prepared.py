@@ -23,7 +23,7 @@ from dxkit.items.copies import picture_marks
 from dxkit.items.encoding import NO_ENCODER
 from dxkit.recipe import Recipe
 from dxkit.rules.applying import Rule, apply_rules, only_applied
-from dxkit.rules.labels import FROM_REPORTS, derive_label, findings_of, read_as, read_biomarker
+from dxkit.rules.labels import derive_label, findings_of, label_of, read_as, read_biomarker
 
 
 @dataclass
@@ -98,27 +98,22 @@ def each_finding(table: Table, recipe: Recipe) -> list[Recipe]:
 def read_labelled(table: Table, recipe: Recipe, problems: Problems) -> Cohort:
     """The training cohort, with its label derived if need be. The table is left as it was."""
     table = read_table(table)
-    label = derive_label(table, FROM_REPORTS if recipe.reports else recipe.label, recipe)
+    label = derive_label(table, label_of(recipe), recipe)
     other = recipe.test_label and _if_given(table, recipe.test_label, recipe)
     if other and other != label:
         table.spent[other] = "label to score against"
     return read_cohort(table, replace(recipe, label=label), problems)
 
 
-def prepare(
-    table: Table,
-    test: Table | None,
-    reader: InputReader,
-    problems: Problems,
-    check_only: bool = False,
-) -> tuple[Prepared, Prepared | None]:
-    """Read the training table and any external one, gathering every problem of both."""
-    recipe = reader.recipe
+def read_cohorts(
+    table: Table, test: Table | None, recipe: Recipe, problems: Problems
+) -> list[Prepared]:
+    """The training cohort and then any external one, without their matrices."""
     cohorts = [cohort := read_labelled(table, recipe, problems)]
     if test is not None and cohort.schema.classes:
         with problems:
             cohorts.append(_read_test(read_table(test), recipe, cohort, problems))
-    sets = []
+    sets: list[Prepared] = []
     for part in cohorts:
         sets.append(data := Prepared(part, {}, []))
         if cohort.schema.classes:
@@ -126,24 +121,28 @@ def prepare(
             data.rules = apply_rules(part.cases, own, cohort.schema.classes, problems)
             with problems:
                 _read_further_labels(data, recipe, test is None)
+    return sets
+
+
+def read_inputs(
+    sets: list[Prepared], reader: InputReader, problems: Problems, check_only: bool
+) -> None:
+    """Give the cohorts their matrices, and look for images that they must not hold."""
     for data in sets:
         data.matrices = reader.read(data.cohort.cases, problems, check_only)
-    training = sets[0]
-    extra = [name for name in training.matrices if name not in cohort.schema.inputs]
+    training, schema = sets[0], sets[0].cohort.schema
+    extra = [name for name in training.matrices if name not in schema.inputs]
     measured = tuple(name for name in extra if training.matrices[name].present.any())
     for data in sets:
-        data.cohort.schema = replace(cohort.schema, measured=measured)
+        data.cohort.schema = replace(schema, measured=measured)
         data.matrices = {k: v for k, v in data.matrices.items() if k not in extra or k in measured}
         _refuse_borrowed(data, reader, problems)
     _mark_copies(sets, problems)
     if not problems and len(set(training.groups)) < MIN_PATIENTS:
         problems.add(
-            f"{cohort.cases.table.name}: so many patients share an identical picture that fewer "
-            f"than {MIN_PATIENTS} independent ones remain. Empty the cells of any placeholder."
+            f"{training.cohort.cases.table.name}: so many patients share an identical picture that "
+            f"fewer than {MIN_PATIENTS} independent ones remain. Empty any placeholder’s cells."
         )
-    if (recipe.sensitivity or recipe.specificity) and not (cohort.schema.positive or problems):
-        problems.add("A threshold is for one class. Name it with --positive.")
-    return training, sets[1] if len(sets) > 1 else None
 
 
 def _if_given(table: Table, label: str, recipe: Recipe) -> str | None:

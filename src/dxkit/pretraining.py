@@ -18,10 +18,11 @@ from dxkit.io.files import require_new
 from dxkit.io.table import Table, TableSource, read_table
 from dxkit.items.spool import Spool, fill
 from dxkit.machine import Machine, is_first_process
+from dxkit.options import asked_for
 from dxkit.progress import log
 from dxkit.recipe import Recipe, make_recipe
-from dxkit.rules.labels import FROM_REPORTS, derive_label, findings_of
-from dxkit.unlabelled import read_pictures
+from dxkit.rules.labels import derive_label, findings_of, label_of
+from dxkit.unlabelled import read_pictures, refuse_idle_options
 
 LEAST_PICTURES = 8
 
@@ -43,6 +44,7 @@ def pretrain(
     `out` then serves as `encoder`. An interrupted run goes on from `out` + ".checkpoint".
     """
     chosen, out = make_recipe(recipe, settings), Path(out)
+    options = asked_for("pretrain", chosen, settings)
     machine, problems = Machine(jobs, device), Problems()
     require_new(out, overwrite, table)
     source = read_table(table, chosen.sheet)
@@ -57,8 +59,8 @@ def pretrain(
         rows = listing(cases.lines[left])
         log.info("%s without a label or a picture: %s.", count(len(left), "row"), rows)
     files = [own if known else [] for own, known in zip(files, labelled, strict=True)]
-    # Training is in 32 bits, whatever later embedding will choose.
-    reader = InputReader(replace(chosen, precision="f32"), machine)
+    reader = InputReader(replace(chosen, precision="f32"), machine)  # nothing is embedded here
+    refuse_idle_options(options, table, cases, reader)
     encoding = reader.settle(name, [one for own in files for one in own])
 
     with Spool() as spool:
@@ -87,7 +89,7 @@ def pretrain(
 
 def _findings(table: Table, recipe: Recipe) -> Array:
     """Shape (rows, findings): 1, 0 or NaN. Each class of a single label is a finding."""
-    names, columns = [FROM_REPORTS] if recipe.reports else findings_of(table, recipe.label), []
+    names, columns = findings_of(table, label_of(recipe)), []
     for name in names:
         if not table.find(column := derive_label(table, name, recipe)):
             raise InputError(table.absent(name, "--label"))

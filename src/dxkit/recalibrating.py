@@ -18,6 +18,7 @@ from dxkit.errors import InputError, count, listing
 from dxkit.io.files import require_new
 from dxkit.io.table import TableSource
 from dxkit.model import Model, open_model
+from dxkit.options import Need, refuse_idle
 from dxkit.progress import log
 from dxkit.rules.labels import FROM_REPORTS, read_as
 
@@ -50,6 +51,7 @@ def recalibrate(
     """
     if (table is None) == (prevalence is None):
         raise InputError("Give either a table of labelled cases or --prevalence.")
+    refuse_idle(options | {"label": label}, {Need.TABLE: table is not None})
     loaded, reading = open_model(model, options)
     if out is not None:
         require_new(Path(out), overwrite, table, loaded.path)

@@ -38,11 +38,11 @@ from dxkit.store import Stored
 from dxkit.study import Study
 
 
-def run_study(
-    training: Prepared, testing: Prepared | None, reader: InputReader, heads: Mapping[str, Head]
-) -> Study:
+def run_study(cohorts: Sequence[Prepared], reader: InputReader, heads: Mapping[str, Head]) -> Study:
+    """`cohorts` are the training one and then any external one."""
+    training, testing = cohorts[0], cohorts[1] if len(cohorts) > 1 else None
     cohort, recipe, machine = training.cohort, reader.recipe, reader.machine
-    audited = audit(training, testing, recipe)
+    audited = audit(cohorts, recipe)
     for caution in audited.cautions:
         log.info("Caution: %s", caution["text"])
     folds, splits = _splits(training, recipe, 0)
@@ -58,7 +58,7 @@ def run_study(
     encodings = {name: reader.encodings[name] for name in cohort.schema.pictures}
     encodings |= {k: replace(encodings[k], encoder=v) for k, v in trained.final.encoders.items()}
 
-    baselines = _baselines(learner, [training, testing], splits, machine)
+    baselines = _baselines(learner, cohorts, splits, machine)
     models, judged = runs[0] | baselines[0], trained.each_case(judge)
     sets = [Scored("cv", training, models, judged, folds, recipe, trained.instability)]
     if testing is not None:
@@ -94,6 +94,7 @@ def run_study(
         results[scored.name] = summary
         results["cautions"] += cautions.of_performance(SETS[scored.name], summary)
     results |= {
+        "instability": trained.instability,
         "repeats": sections.over_repeats(sets[0].evaluation, runs) if again else None,
         "importance": importance(learner, trained.folds, machine),
         "odds_ratios": odds_ratios(learner, trained.pipeline),
@@ -122,10 +123,10 @@ def _rows(models: Mapping[Title, Array]) -> dict[str, Array]:
 
 
 def _baselines(
-    learner: Learner, sets: Sequence[Prepared | None], splits: Sequence[Split], machine: Machine
+    learner: Learner, sets: Sequence[Prepared], splits: Sequence[Split], machine: Machine
 ) -> list[dict[str, Array]]:
     """For each cohort, the predictions of each `--baseline` column that it has, alone."""
-    cohorts = [data.cohort for data in sets if data]
+    cohorts = [data.cohort for data in sets]
     found: list[dict[str, Array]] = [{}, {}]
     for name in learner.recipe.baseline:
         features, values = side_columns(cohorts, [name])

@@ -1,6 +1,6 @@
 """All the audits, which `check` and `fit` share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,8 +26,9 @@ class Audit:
     shift: dict[str, Any] | None = None
 
 
-def audit(training: Prepared, testing: Prepared | None, recipe: Recipe) -> Audit:
-    sets = [training, testing] if testing else [training]
+def audit(sets: Sequence[Prepared], recipe: Recipe) -> Audit:
+    """`sets` are the training cohort and then any external one."""
+    training, *external = sets
     result = Audit(list(of_cohort(training)))
     result.cautions += [*of_threshold(training, recipe), *of_baselines(sets, recipe)]
     if not recipe.audit:
@@ -37,7 +38,7 @@ def audit(training: Prepared, testing: Prepared | None, recipe: Recipe) -> Audit
     result.shortcuts = shortcuts(sets, folds)
     result.cautions += [*giveaways(training, folds), *shortcut_cautions(result.shortcuts)]
     result.cautions += _few_events(training)
-    if testing is not None:
+    for testing in external:
         result.shift = shift(training, testing)
         result.cautions += [*shift_cautions(result.shift), *_shared_rows(training, testing)]
     return result

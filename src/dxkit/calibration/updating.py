@@ -30,7 +30,8 @@ def fit_update(probabilities: Array, labels: Array, patients: int) -> Blend:
 
     def loss(change: Array) -> tuple[float, Array]:
         value, gradient = log_likelihood(change)
-        return PRIOR_PRECISION * change @ change / 2 - value, PRIOR_PRECISION * change - gradient
+        penalty = PRIOR_PRECISION * float(change @ change) / 2
+        return penalty - value, PRIOR_PRECISION * change - gradient
 
     unchanged, offsets = np.zeros(n_classes + 1), [(None, None)] * n_classes
     updates = [unchanged] + [

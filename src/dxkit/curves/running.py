@@ -20,7 +20,9 @@ from dxkit.inputs import InputReader, Matrix
 from dxkit.io.table import TableSource
 from dxkit.learner import TUNED, Learner
 from dxkit.machine import Machine
-from dxkit.prepared import Prepared, each_finding, prepare, read_tables
+from dxkit.options import Need, asked_for, refusals, refuse_idle
+from dxkit.planning import Files, plan_study
+from dxkit.prepared import Prepared
 from dxkit.recipe import Recipe, make_recipe
 from dxkit.results import what_ran
 from dxkit.splits import Split, drawing_order, hold_out, inner_splits
@@ -68,21 +70,19 @@ def curve(
         Its `predictions` are the rows of `curve.csv`.
     """
     chosen = make_recipe(recipe, settings | {"repeats": repeats})
+    options = asked_for("curve", chosen, settings) | {"encoder": encoder, "device": device}
     machine, rows, maps = Machine(jobs, device, cluster), [], {}
     if out is not None:
         require_free(Path(out), overwrite)
     strategies = list(chosen.heads) or [TUNED if chosen.tune else DEFAULT]
-    choose_heads([name for name in strategies if name not in (DEFAULT, PROBE, TUNED)])
-    tables = read_tables(chosen, table, test, labs)
-    if len(each_finding(tables[0], chosen)) > 1:
-        raise InputError("curve takes one label at a time.")
+    heads = tuple(name for name in strategies if name not in (DEFAULT, PROBE, TUNED))
+    shared = replace(chosen, heads=heads, tune=TUNED in strategies, repeats=1)
 
-    loaded, problems = {}, Problems()
+    loaded = {}
     for title, name in _encoders(encoder, chosen).items():
         for pooling in {"last" if one == PROBE else chosen.pooling for one in strategies}:
-            reader = InputReader(replace(chosen, encoder=name, pooling=pooling), machine)
-            loaded[title, pooling] = reader, *prepare(*tables, reader, problems)
-            problems.raise_any()
+            own = replace(shared, encoder=name, pooling=pooling)
+            loaded[title, pooling] = _read(Files(table, test, labs), own, options, machine)
     _, training, testing = next(iter(loaded.values()))
     labels, cases = training.cohort.labels, np.arange(len(training.cohort.labels))
     split = (
@@ -126,6 +126,30 @@ def curve(
     if out is not None:
         study.save(out, overwrite=overwrite)
     return study
+
+
+def _read(
+    files: Files, recipe: Recipe, options: dict[str, Any], machine: Machine
+) -> tuple[InputReader, Prepared, Prepared | None]:
+    """The training cohort and any external one, validated as for `fit` and encoded."""
+    plan = plan_study(files, recipe, {}, machine)
+    if len(plan.cohorts) > 1:
+        raise InputError("curve takes one label at a time.")
+    if recipe.test_label and files.test is None:
+        plan.problems.add(*refusals({"test_label": Need.TEST}))
+    if not plan.problems:
+        has = {
+            **plan.has,
+            Need.FROZEN_INPUT: True,  # here each of the heads is a strategy by itself
+            Need.TUNED_STRATEGY: recipe.tune,
+            Need.OTHER_LABEL: bool(recipe.test_label),
+        }
+        refuse_idle(options, has)
+    plan.try_out(download=True)
+    plan.complete(encode=True)
+    plan.problems.raise_any()
+    ((training, *external),) = plan.cohorts.values()
+    return plan.reader, training, external[0] if external else None
 
 
 def _encoders(given: str | Path | Sequence[str | Path] | None, recipe: Recipe) -> dict[str, str]:

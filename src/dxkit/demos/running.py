@@ -11,7 +11,7 @@ import dxkit
 from dxkit.errors import InputError, suggestion
 from dxkit.io.files import require_unused
 from dxkit.io.table import write_csv
-from dxkit.recipe import DEFAULT_ENCODER
+from dxkit.options import Need, refuse_idle
 from dxkit.study import Study, require_free
 
 SYNTHETIC = "Synthetic data, from no real patient. These results say nothing about real diagnosis."
@@ -31,8 +31,8 @@ class _Place:
 
     out: Path
     options: dict[str, Any]
-    encoder: str
-    """The papers' own backbones are too slow for a demo."""
+    encoder: str | None
+    """In place of each command's own."""
 
     @property
     def pictures(self) -> Path:
@@ -108,12 +108,14 @@ def _biomarker(place: _Place) -> Study:
 
 def _stains(place: _Place) -> Study:
     from dxkit.demos.stains import outlined_fields, stain_cohort
+    from dxkit.segment.fitting import BACKBONE
 
     outlined, segmenter = (
         place.table(outlined_fields(place.pictures, 40, 1), FURTHER),
         place.out / SEGMENTER,
     )
-    dxkit.segment.fit(outlined, out=segmenter, encoder=place.encoder, steps=80, **place.options)
+    backbone = place.encoder or BACKBONE
+    dxkit.segment.fit(outlined, out=segmenter, encoder=backbone, steps=80, **place.options)
     cohort = place.table(stain_cohort(place.pictures, 150, 2))
     return place.fit(cohort, recipe="ada-ccf", mask=segmenter, baseline="grade", image_size=64)
 
@@ -134,20 +136,23 @@ DEMOS: dict[str, Callable[[_Place], Study]] = {
     "stains": _stains,
     "ct": _ct,
 }
+OF_TABLES = ("breast-cancer", "effusion")
 
 
 def demo(
     name: str = "breast-cancer",
     *,
     out: str | Path,
-    encoder: str | Path = DEFAULT_ENCODER,
+    encoder: str | Path | None = None,
     overwrite: bool = False,
     jobs: int | None = None,
 ) -> Study:
     """Write a built-in cohort into `out`, and its study beside it."""
     if name not in DEMOS:
         raise InputError(f"There is no demo `{name}`. {suggestion(name, DEMOS)}")
+    refuse_idle({"encoder": encoder}, {Need.IMAGES: name not in OF_TABLES})
     require_free(Path(out), overwrite)
     own = (REAL, COHORT, EXTERNAL, FURTHER, PICTURES, ENCODER, SEGMENTER, CURVE)
     require_unused(Path(out), own, overwrite)
-    return DEMOS[name](_Place(Path(out), {"overwrite": overwrite, "jobs": jobs}, str(encoder)))
+    options = {"overwrite": overwrite, "jobs": jobs}
+    return DEMOS[name](_Place(Path(out), options, None if encoder is None else str(encoder)))

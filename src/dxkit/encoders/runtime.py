@@ -47,6 +47,9 @@ class Runtime(Protocol):
     def fast_precision(self) -> str | None:
         """The 16-bit format that this device computes natively, if any."""
 
+    def load(self) -> None:
+        """Build the network now, so that whatever is wrong with it shows."""
+
     def __call__(self, pixels: list[Array], precision: str) -> Array: ...
 
     def outputs(self, pixels: Array) -> list[Array]:
@@ -100,6 +103,7 @@ class OpenVino:
         self._design, self._jobs = design, jobs
         self._openvino = openvino
         self._core = openvino.Core()
+        self._graph: Any = None
         self._compiled: dict[tuple[str, bool], Any] = {}
         self._lock = threading.Lock()
         self._thread = threading.local()
@@ -109,6 +113,11 @@ class OpenVino:
     def fast_precision(self) -> str | None:
         native = "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         return "bf16" if native else None
+
+    def load(self) -> None:
+        with self._lock:
+            if self._graph is None:
+                self._graph = self._converted()
 
     def __call__(self, pixels: list[Array], precision: str) -> Array:
         self._compile(precision, False)
@@ -126,6 +135,7 @@ class OpenVino:
         return list(requests[key].infer([pixels[None]]).to_tuple())
 
     def _compile(self, precision: str, tapped: bool) -> None:
+        self.load()
         with self._lock:
             if (precision, tapped) in self._compiled:
                 return
@@ -135,7 +145,7 @@ class OpenVino:
                 "NUM_STREAMS": str(self._jobs),
                 "ENABLE_CPU_PINNING": False,
             }
-            model = self._converted()
+            model = self._graph
             if not tapped:
                 model = self._openvino.Model(model.get_results()[:1], model.get_parameters())
             compiled = self._core.compile_model(model, "CPU", options)
@@ -187,6 +197,11 @@ class Torch:
     def fast_precision(self) -> str | None:
         return "f16" if self._device.startswith("cuda") else None
 
+    def load(self) -> None:
+        with self._lock:
+            if self._network is None:
+                self._network = self._design.build().to(self._device)
+
     def __call__(self, pixels: list[Array], precision: str) -> Array:
         return self._run(pixels, precision, 1)[0]
 
@@ -196,13 +211,12 @@ class Torch:
     def _run(self, pixels: list[Array], precision: str, outputs: int | None) -> list[Array]:
         import torch
 
+        self.load()
         batch = torch.from_numpy(np.stack(pixels))
         if self._device.startswith("cuda"):  # the copy then overlaps another thread's batch
             batch = batch.pin_memory()
         batch = batch.to(self._device, non_blocking=batch.is_pinned())
         half = torch.autocast("cuda", torch.float16, enabled=precision == "f16")
         with self._lock, torch.no_grad(), half:
-            if self._network is None:
-                self._network = self._design.build().to(self._device)
             results = self._network.outputs(batch)[:outputs]
         return [result.float().cpu().numpy() for result in results]

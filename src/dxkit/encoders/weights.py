@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from dxkit.encoders.network import PooledNetwork
 
 WEIGHTS, CONFIG, PREPROCESSOR = "model.safetensors", "config.json", "preprocessor_config.json"
+HUB = "https://huggingface.co"
 USUAL_SIZE = 224
 RESIZABLE_TRANSFORMERS = ("vit_", "deit", "eva")
 FORMAT = 2
@@ -191,25 +192,75 @@ def _hub_name(name: str) -> str:
     return defaults.hf_hub_id
 
 
+def absence(name: str) -> str | None:
+    """A sentence about weights that would have to be downloaded; None if they are on disk."""
+    revision = None
+    if Path(name).is_file():
+        stored = read_archive(Path(name), _File, "encoder", FORMAT).encoder
+        name, revision = stored.name, stored.revision
+        if revision is None:
+            return None
+    if Path(name).expanduser().is_dir():
+        return None
+    name = _hub_name(name)
+    config = _on_disk(name, CONFIG, revision)
+    if config and all(_on_disk(name, file, config.parent.name) for file in _files(config.parent)):
+        return None
+    from huggingface_hub import is_offline_mode
+
+    absent = f"The weights of `{name}` are not on this machine"
+    if is_offline_mode():
+        raise InputError(f"{absent}, and HF_HUB_OFFLINE is set. {_how_to_copy(name, revision)}")
+    return f"{absent}. `fit` will download them. {_how_to_copy(name, revision)}"
+
+
+def _files(folder: Path) -> list[str]:
+    """What a model needs beside its config."""
+    return [WEIGHTS] if is_timm(folder) else [PREPROCESSOR, WEIGHTS]
+
+
 def _snapshot(name: str, revision: str | None) -> Path:
-    folder = _fetch(name, CONFIG, revision).parent
-    for file in [WEIGHTS] if is_timm(folder) else [PREPROCESSOR, WEIGHTS]:
-        _fetch(name, file, folder.name)
+    folder = (_on_disk(name, CONFIG, revision) or _download(name, CONFIG, revision)).parent
+    for file in _files(folder):
+        if not _on_disk(name, file, folder.name):
+            _download(name, file, folder.name)
     return folder
 
 
-def _fetch(name: str, file: str, revision: str | None) -> Path:
+def _on_disk(name: str, file: str, revision: str | None) -> Path | None:
     silence()
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import try_to_load_from_cache
+    from huggingface_hub.errors import HFValidationError
 
     try:
         path = try_to_load_from_cache(name, file, revision=revision)
-        if not isinstance(path, str):
-            log.info("Downloading %s of %s from huggingface.co", file, name)
-            path = hf_hub_download(name, file, revision=revision)
+    except HFValidationError:
+        raise InputError(f"The encoder `{name}` is neither a file nor a model’s name.") from None
+    return Path(path) if isinstance(path, str) else None
+
+
+def _download(name: str, file: str, revision: str | None) -> Path:
+    from huggingface_hub import errors, hf_hub_download
+
+    log.info("Downloading %s of %s from huggingface.co", file, name)
+    try:
+        return Path(hf_hub_download(name, file, revision=revision))
+    except errors.GatedRepoError as error:
+        raise InputError(
+            f"The encoder `{name}` is gated. Accept its terms at {HUB}/{name}, sign in with "
+            "`hf auth login`, and run this again."
+        ) from error
     except Exception as error:  # the hub's client raises its own errors and its HTTP library's
         raise InputError(
             f"The encoder `{name}` is not on this machine, and its {file} could not be downloaded "
-            f"({type(error).__name__}). Check the name and the connection, or name a folder."
+            f"({type(error).__name__}). Check the name and the connection. "
+            f"{_how_to_copy(name, revision)}"
         ) from error
-    return Path(str(path))
+
+
+def _how_to_copy(name: str, revision: str | None) -> str:
+    files = [CONFIG] if name.startswith("timm/") else [CONFIG, PREPROCESSOR]
+    return (
+        f"Without a connection, copy {', '.join(files)} and {WEIGHTS} from "
+        f"{HUB}/{name}/tree/{revision or 'main'} into a folder, and name it with --encoder."
+    )

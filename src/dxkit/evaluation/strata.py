@@ -108,5 +108,5 @@ def against_amounts(evaluation: Evaluation, amounts: Amounts, estimated: Array) 
             "log10_error": metrics.mean(abs(truth - found), w[known]),
         }
     )
-    found = {key: evaluation.intervals.percentile(values) for key, values in draws.items()}
-    return {"name": amounts.name} | found
+    percentile = evaluation.intervals.percentile
+    return {"name": amounts.name} | {key: percentile(values) for key, values in draws.items()}

@@ -1,7 +1,6 @@
 """The heads by name. To add one, write a function from a task to a scorer and list it here."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
@@ -44,7 +43,11 @@ def choose_heads(wanted: Sequence[Any]) -> dict[str, Head]:
         name = type(estimator).__name__
         if not any(hasattr(estimator, method) for method in ("predict_proba", "decision_function")):
             raise InputError(f"The head {name} gives neither probabilities nor scores.")
-        foreign.converter(name)  # fails now, and not after the training
         name = f"{name} {len(heads) + 1}" if name in heads else name
-        heads[name] = partial(foreign.fit_foreign, estimator)
+        heads[name] = foreign.Head(estimator)
     return heads
+
+
+def head_names(wanted: Sequence[Any]) -> list[str]:
+    """The same heads as text, for the settings that a study records."""
+    return [head if isinstance(head, str) else " ".join(repr(head).split()) for head in wanted]

@@ -36,7 +36,8 @@ class Fitted:
     def export(self) -> Onnx:
         """The same function without scikit-learn, checked against it on training cases."""
         name = type(self.estimator).__name__
-        to_onnx = converter(name)
+        import_extra("onnxruntime", f"The head {name}")
+        to_onnx = import_extra("skl2onnx", f"The head {name}").to_onnx
         try:
             with warnings.catch_warnings(action="ignore"):
                 graph = to_onnx(self.estimator, self.sample[:1], options={"zipmap": False})
@@ -52,10 +53,14 @@ class Fitted:
         raise InputError(f"The head {name} predicts differently once stored as ONNX.")
 
 
-def converter(head: str) -> Any:
-    """skl2onnx's `to_onnx`, once it is known that its graphs can be run too."""
-    import_extra("onnxruntime", f"The head {head}")
-    return import_extra("skl2onnx", f"The head {head}").to_onnx
+@dataclass
+class Head:
+    """A classifier that has not been fitted, as a head."""
+
+    estimator: Any
+
+    def __call__(self, task: Task) -> Fitted:
+        return fit_foreign(self.estimator, task)
 
 
 def find(name: str) -> Any:

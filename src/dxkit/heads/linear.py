@@ -7,7 +7,6 @@ from scipy import linalg
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from dxkit.arrays import Array
-from dxkit.errors import InputError
 from dxkit.heads.scorers import Kernel, Linear, Regression, similarities
 from dxkit.heads.task import Task
 
@@ -48,8 +47,8 @@ def fit_ridge(task: Task) -> Linear:
 
 def fit_regression(task: Task) -> Regression:
     """Ridge regression on the logarithm of the biomarker."""
-    if (amounts := task.amounts) is None:
-        raise InputError("The head `regression` needs --regress.")
+    amounts = task.amounts
+    assert amounts is not None
     middle = amounts.logs.mean()
 
     def fit(x: Array) -> Linear:

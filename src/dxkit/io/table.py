@@ -77,6 +77,10 @@ class Table:
 TableSource: TypeAlias = str | Path | pd.DataFrame | Table
 
 
+def is_workbook(source: TableSource | None) -> bool:
+    return isinstance(source, str | Path) and Path(source).suffix.lower() in WORKBOOKS
+
+
 def plain(text: str) -> str:
     """Text without the differences that a reader would not count: case, spacing, encoding."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
@@ -110,7 +114,7 @@ def read_table(source: TableSource, sheet: str | None = None) -> Table:
         table = _from_frame(parquet_frame(path), path.name, path.absolute().parent)
     else:
         table = _from_rows(
-            sheet_rows(path, sheet) if suffix in WORKBOOKS else delimited_rows(path), path
+            sheet_rows(path, sheet) if is_workbook(path) else delimited_rows(path), path
         )
     table.checksum = checksum(path)
     return table

@@ -22,7 +22,7 @@ from dxkit.items.stains import Stain, read_field
 from dxkit.items.viewing import extent, read_scan
 from dxkit.machine import Machine
 from dxkit.recipe import AUTO_MASKS, Recipe
-from dxkit.segmentation.segmenter import Segmenter, read_segmenter
+from dxkit.segmentation.segmenter import Segmenter, read_segmenter, working_pixels
 
 T = TypeVar("T")
 SAMPLE = 40
@@ -61,6 +61,7 @@ class Encoding(msgspec.Struct, frozen=True):
 
             def segment(picture: Image.Image) -> tuple[Array, list[str]]:
                 if self.encoder is NO_ENCODER:  # checking runs no network
+                    working_pixels(picture, segmenter.size, segmenter.scale)  # may refuse it
                     return np.ones(picture.size[::-1], np.uint8), []
                 mask = segmenter(picture, open_runtime(segmenter, machine.device, machine.jobs))
                 return mask, segmenter.doubts(mask)

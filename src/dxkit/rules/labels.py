@@ -21,6 +21,18 @@ FROM_REPORTS = "rule-derived label"
 THRESHOLD = re.compile(r"`?([^<>≤≥`]+?)`?\s*(<=?|>=?|[≤≥])\s*(-?[\d.]+(?:e-?\d+)?)\s*")
 
 
+def label_of(recipe: Recipe) -> str:
+    """What `derive_label` takes for a recipe's label. Reports replace a column, never join one."""
+    if not recipe.reports:
+        return recipe.label
+    if recipe.label not in (Recipe().label, recipe.test_label):
+        raise InputError(
+            f"--reports and --label both say what to learn. Leave one out. To learn from the "
+            f'reports and score against the column, write --test-label "{recipe.label}".'
+        )
+    return FROM_REPORTS
+
+
 def findings_of(table: Table, label: str) -> list[str]:
     """The findings in `a,b,c`, or else the one label."""
     if table.find(label) or "at_least" in label:

@@ -19,10 +19,11 @@ from dxkit.inputs import report_faults
 from dxkit.io.files import require_output, require_unused, staged_folder
 from dxkit.io.numbers import is_missing
 from dxkit.io.sources import Source
-from dxkit.io.table import Table, TableSource, read_table, write_csv
+from dxkit.io.table import Table, TableSource, is_workbook, read_table, write_csv
 from dxkit.items.scans import LUNG_HU
 from dxkit.items.viewing import Viewer, read_scan
 from dxkit.machine import Machine
+from dxkit.options import Need, asked_for, refuse_idle
 from dxkit.progress import log, track
 from dxkit.recipe import AUTO_MASKS, make_recipe
 from dxkit.report import overlays
@@ -71,6 +72,8 @@ def apply(
         `flags.csv` lists the implausible masks, and `masks.html` shows them.
     """
     recipe, out = make_recipe(None, settings), Path(out)
+    has = {Need.WORKBOOK: is_workbook(table), Need.NETWORK: str(segmenter) not in AUTO_MASKS}
+    refuse_idle(asked_for("segment.apply", recipe, settings) | {"device": device}, has)
     machine, problems = Machine(jobs, device, cluster), Problems()
     require_unused(out, CONTENTS, overwrite)
     require_output(out / CONTENTS[-1], table)

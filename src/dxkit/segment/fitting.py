@@ -22,11 +22,12 @@ from dxkit.io.archive import write_archive
 from dxkit.io.files import require_new, staged
 from dxkit.io.planes import find_levels, fit_mask, read_mask
 from dxkit.io.sources import Source
-from dxkit.io.table import TableSource, plain, read_table
+from dxkit.io.table import TableSource, is_workbook, plain, read_table
 from dxkit.items.encoding import SAMPLE, choose_channel, survey
 from dxkit.items.item import Setting
 from dxkit.items.spool import Spool
 from dxkit.machine import Machine
+from dxkit.options import Need, asked_for, refuse_idle
 from dxkit.progress import log
 from dxkit.recipe import Recipe, make_recipe
 from dxkit.report import overlays
@@ -87,6 +88,7 @@ def fit(
         `patient`, `inputs`, `channel`, `image_size`, `folds`, `seed` and `sheet`, as in `fit`.
     """
     recipe = make_recipe(None, settings | {"mask": mask, "encoder": encoder})
+    refuse_idle(asked_for("segment.fit", recipe, settings), {Need.WORKBOOK: is_workbook(table)})
     machine, problems, out = Machine(jobs, device), Problems(), Path(out)
     page = out.with_name(f"{out.name}.html")
     for path in (out, page):

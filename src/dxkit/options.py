@@ -1,0 +1,145 @@
+"""Which settings each command takes, and what an option needs in order to have any effect.
+
+An option that would be ignored is refused. A recipe serves many tables and commands, so one of its
+settings that does not apply is only passed over.
+"""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Any
+
+import msgspec
+
+from dxkit.errors import InputError
+from dxkit.recipe import Recipe
+
+DEFAULTS = msgspec.structs.asdict(Recipe())
+_IMAGES = ("inputs", "ignore", "sheet", "mask", "prepare", "channel")
+_ENCODING = ("encoder", "image_size", "pooling", "precision")
+_OF_FIT_ALONE = (
+    *("fold", "folds", "resamples", "sensitivity", "specificity", "coverage", "subgroups"),
+    *("readers", "margin", "baseline", "saliency", "audit", "rule", "maps", "permutations"),
+)
+SETTINGS_OF = {
+    "fit": tuple(DEFAULTS),
+    "curve": tuple(name for name in DEFAULTS if name not in _OF_FIT_ALONE),
+    "embed": ("patient", *_IMAGES, *_ENCODING),
+    "pretrain": (
+        *("label", "reports", "decimal", *_IMAGES, *_ENCODING),
+        *("epochs", "layers", "learning_rate", "seed"),
+    ),
+    "segment.fit": (
+        "patient",
+        "inputs",
+        "sheet",
+        "channel",
+        "image_size",
+        "precision",
+        "folds",
+        "seed",
+    ),
+    "segment.apply": ("inputs", "sheet"),
+}
+
+
+class Need(StrEnum):
+    """Something that a run may lack. Each completes "it needs ..."."""
+
+    WORKBOOK = "a workbook"
+    LABS = "--labs"
+    TEST = "--test"
+    TABLE = "a table of cases"
+    MEASUREMENTS = "a numeric or categorical column"
+    SEVERAL_INPUTS = "two inputs, such as images and measurements, or two stains"
+    SEVERAL_COLUMNS = "2 to 200 columns to learn from"
+    IMAGES = "a column of images"
+    MASKS = "--mask"
+    SEEN_MASKS = "another --prepare than whole"
+    STAINS = "images that are read as stains (--prepare stain)"
+    SEVERAL_ITEMS = "cases with several images, slices or objects"
+    TUNING = "--tune"
+    TUNED_STRATEGY = "fine-tuned among --heads"
+    FROZEN_INPUT = "an input that is not fine-tuned"
+    DRAWN_FOLDS = "folds that dxkit draws, and --fold gives them"
+    READERS = "--readers"
+    RULES = "--rule"
+    OTHER_LABEL = "--test-label"
+    LAB_MODEL = "a model that learned from --labs"
+    VECTOR_MODEL = "a model that learned from embeddings made elsewhere"
+    NETWORK = "a segmenter file"
+
+
+NEEDED_BY = {
+    Need.TABLE: (
+        *("label", "labs", "embeddings", "sheet", "decimal", "dates"),
+        *("encoder", "device", "cluster"),
+    ),
+    Need.WORKBOOK: ("sheet",),
+    Need.LABS: ("index_time", "days_before", "days_after", "dates"),
+    Need.TEST: ("test_embeddings",),
+    Need.MEASUREMENTS: ("scaling",),
+    Need.SEVERAL_INPUTS: ("fusion",),
+    Need.SEVERAL_COLUMNS: ("permutations",),
+    Need.IMAGES: (*_ENCODING, "prepare", "channel", "pool", "saliency", "device"),
+    Need.SEEN_MASKS: ("mask",),
+    Need.STAINS: ("channel",),
+    Need.SEVERAL_ITEMS: ("pool",),
+    Need.TUNING: ("epochs", "layers", "learning_rate", "patience", "hidden"),
+    Need.TUNED_STRATEGY: ("tune",),
+    Need.FROZEN_INPUT: ("heads", "maps"),
+    Need.DRAWN_FOLDS: ("folds",),
+    Need.READERS: ("margin",),
+    Need.RULES: ("rule_column",),
+    Need.OTHER_LABEL: ("positive",),
+    Need.LAB_MODEL: ("labs",),
+    Need.VECTOR_MODEL: ("embeddings",),
+    Need.NETWORK: ("device",),
+}
+Has = Mapping[Need, bool]
+"""Whether a run has each thing. What it does not mention is no concern of that command."""
+ALWAYS_TRUE = (("saliency", "none"), ("permutations", 0), ("device", "auto"), ("device", "cpu"))
+"""Options that ask for nothing to be done, and so hold in any run."""
+
+
+def asked_for(command: str, recipe: Recipe, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `settings` that were given, as `recipe` read them. The command must take each."""
+    given = {name: getattr(recipe, name) for name, value in settings.items() if value is not None}
+    foreign = [name for name in given if name not in SETTINGS_OF[command]]
+    if foreign := [name for name in foreign if given[name] != DEFAULTS[name]]:
+        words = command.replace(".", " ")
+        raise InputError(*(f"{flag(name)} has no effect in `{words}`." for name in foreign))
+    return given
+
+
+def idle_options(options: Mapping[str, Any], has: Has) -> dict[str, Need]:
+    """The options that can have no effect in this run, each with what it lacks."""
+    idle = {}
+    for name, value in options.items():
+        if value is None or is_no_request(name, value):
+            continue
+        needs = [need for need, names in NEEDED_BY.items() if name in names]
+        if name == "prepare" and value == "channels":
+            needs.append(Need.MASKS)
+        if lacking := [need for need in needs if not has.get(need, True)]:
+            idle[name] = lacking[0]
+    return idle
+
+
+def is_no_request(name: str, value: Any) -> bool:
+    if not isinstance(value, str | int | float | tuple):  # a table, say
+        return False
+    return (name, value) in ALWAYS_TRUE or value == DEFAULTS.get(name)
+
+
+def refusals(idle: Mapping[str, Need]) -> list[str]:
+    return [f"{flag(name)} has no effect here: it needs {need}." for name, need in idle.items()]
+
+
+def refuse_idle(options: Mapping[str, Any], has: Has) -> None:
+    if idle := idle_options(options, has):
+        raise InputError(*refusals(idle))
+
+
+def flag(name: str) -> str:
+    """A setting as the command line spells it."""
+    return f"--{name.replace('_', '-')}"
