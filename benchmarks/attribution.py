@@ -59,7 +59,7 @@ def xrai(options):
         encoding.preparation,
         1,
     )
-    stock, quick = encoding.encoder.build(), Gradients(encoding.encoder, "cpu")
+    stock, quick = encoding.encoder.build(), Gradients(encoding.encoder, "cpu", "f32")
 
     def slopes(vector):
         return target.gradient(vector[None])[0]

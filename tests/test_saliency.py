@@ -68,7 +68,7 @@ def test_integrated_gradients_add_up_to_the_change_in_the_output(picture_study):
     blanks = [np.full_like(item.pixels, f(item.pixels)) for f in (np.min, np.max)]
     vectors = open_runtime(encoding.encoder, "cpu", 1)([item.pixels, *blanks], "f32")
     weights = vectors[0] - vectors[1:].mean(axis=0)
-    found = Gradients(encoding.encoder, "cpu").integrated(item.pixels, lambda _: weights)
+    found = Gradients(encoding.encoder, "cpu", "f32").integrated(item.pixels, lambda _: weights)
     assert found.sum() == pytest.approx(weights @ weights, rel=0.02)
 
 

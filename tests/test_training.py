@@ -46,9 +46,8 @@ def test_folding_batch_norms_keeps_values_and_gradients(name):
         return torch.cat([one.flatten() for one in each])
 
     expected = gradients(network.eval())
-    assert (
-        gradients(Quick(network, 32, torch.device("cpu"))) - expected
-    ).norm() < 1e-3 * expected.norm()
+    quick = Quick(network, 32, torch.device("cpu"), "f32")
+    assert (gradients(quick) - expected).norm() < 1e-3 * expected.norm()
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 """Running a network: OpenVINO on the CPU, torch on a GPU."""
 
+import os
 import platform
 import shutil
 import threading
@@ -75,7 +76,10 @@ def open_runtime(design: Design, device: str, jobs: int) -> Runtime:
 
 
 def find_device(device: str) -> str:
-    """The device that `auto` stands for, or the one named, if it is there."""
+    """The device that `auto` stands for, or the one named, if it is there.
+
+    Under `torchrun`, each process gets a GPU of its own.
+    """
     # Asking torch takes seconds, so first look for a sign that there is something to find.
     apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")
     if device == "cpu" or (device == "auto" and not (apple or shutil.which("nvidia-smi"))):
@@ -84,9 +88,15 @@ def find_device(device: str) -> str:
 
     present = ["cuda"] * torch.cuda.is_available() + ["mps"] * torch.backends.mps.is_available()
     if device == "auto":
-        return [*present, "cpu"][0]
-    if device.partition(":")[0] not in present:
+        device = [*present, "cpu"][0]
+    if device == "cuda" and "TORCHELASTIC_RUN_ID" in os.environ:
+        device = f"cuda:{os.environ['LOCAL_RANK']}"
+    kind, _, number = device.partition(":")
+    if kind not in [*present, "cpu"] or (number and int(number) >= torch.cuda.device_count()):
         raise InputError(f"--device {device}: torch finds no such device on this machine.")
+    if kind == "cuda":
+        # By default cuDNN rounds f32 to 10 bits. Where 16 bits may be used, they are asked for.
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     return device
 
 

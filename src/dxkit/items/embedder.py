@@ -23,7 +23,7 @@ from dxkit.progress import track
 AGREEMENT = 0.98
 TRIAL_PICTURES = 24
 THUMBNAIL = 32
-BATCH = 16
+CHECKING_BATCH = 16
 SCANS_AT_ONCE = 3
 """Each can take most of a gigabyte while it is prepared."""
 
@@ -91,7 +91,7 @@ def embed(
     """
     queue = [(case, source) for case, sources in enumerate(cases) for source in sources]
     volumes, checking = encoding.preparation.volumes, encoding.encoder is NO_ENCODER
-    size = 1 if volumes else min(BATCH, max(1, len(queue) // (2 * machine.jobs)))
+    size = 1 if volumes else _batch_size(len(queue), encoding, machine)
     batches = [[source for _, source in queue[n : n + size]] for n in range(0, len(queue), size)]
     # Spare threads decode and write to the cache while the others keep the network busy.
     threads = SCANS_AT_ONCE if volumes else machine.jobs + 2
@@ -121,6 +121,14 @@ def embed(
     if items:
         result.items = [np.vstack(own) if own else result.vectors[:0] for own in kept]
     return result
+
+
+def _batch_size(sources: int, encoding: Encoding, machine: Machine) -> int:
+    """As many as the runtime takes at once, but few enough that every core has some to decode."""
+    most = CHECKING_BATCH
+    if encoding.encoder is not NO_ENCODER:
+        most = open_runtime(encoding.encoder, machine.device, machine.jobs).batch
+    return min(most, max(1, sources // (2 * machine.jobs)))
 
 
 def _encode(encoding: Encoding, machine: Machine, sources: list[Source]) -> list[_Record | str]:

@@ -16,8 +16,8 @@ from dxkit.arrays import Array
 def join(device: str) -> torch.device:
     """Meet the other processes, if there are any, and take this one's device."""
     if "TORCHELASTIC_RUN_ID" in os.environ:
-        if device == "cuda":
-            torch.cuda.set_device(device := f"cuda:{os.environ['LOCAL_RANK']}")
+        if device.startswith("cuda"):
+            torch.cuda.set_device(device)
         if not distributed.is_initialized():
             distributed.init_process_group("nccl" if device.startswith("cuda") else "gloo")
     return torch.device(device)

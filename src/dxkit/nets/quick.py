@@ -19,10 +19,14 @@ class Quick(nn.Module):
     Batch statistics stay as they were learned, which suits small cohorts and makes pictures
     independent of each other. So each batch norm can be folded into its convolution, and a
     batch can be split. From here on, `network` must be called through this object.
+
+    Unless `precision` is `f32`, gradients are computed in bf16 on a GPU that has it. Vectors
+    that need no gradient are always in f32, as those of later predictions will be.
     """
 
-    def __init__(self, network: Any, size: int, device: torch.device) -> None:
+    def __init__(self, network: Any, size: int, device: torch.device, precision: str) -> None:
         super().__init__()
+        self._bf16 = precision != "f32" and has_bf16(device)
         example = 255 * torch.rand(1, size, size, 3, generator=torch.Generator().manual_seed(0))
         self.network: Any = network.eval()
         self.device, self._cpu = torch.device("cpu"), True
@@ -46,10 +50,14 @@ class Quick(nn.Module):
             weights[f"{name}.weight"] = convolution.weight * scale.view(-1, 1, 1, 1)
             weights[f"{name}.bias"] = norm.bias + scale * (shift - norm.running_mean)
         step = CACHED_PIXELS // pixels[0, ..., 0].numel() if self._cpu else len(pixels)
-        half = self.device.type == "cuda" and torch.cuda.is_bf16_supported(False)
-        with torch.autocast("cuda" if half else "cpu", torch.bfloat16, enabled=half):
+        half = self._bf16 and torch.is_grad_enabled()
+        with torch.autocast(self.device.type if half else "cpu", torch.bfloat16, enabled=half):
             parts = pixels.to(self.device).split(max(1, step))
             return torch.cat([functional_call(self.network, weights, p).float() for p in parts])
+
+
+def has_bf16(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def _find_pairs(network: nn.Module, example: Tensor) -> tuple[Tensor, dict[str, tuple[Any, Any]]]:

@@ -115,7 +115,8 @@ class Explainer:
     def _gradients(self) -> Any:
         from dxkit.saliency.gradients import Gradients
 
-        return Gradients(self.encoding.encoder, find_device(self.machine.device))
+        encoding = self.encoding
+        return Gradients(encoding.encoder, find_device(self.machine.device), encoding.precision)
 
 
 def _resized(heat: Array, side: int) -> Array:

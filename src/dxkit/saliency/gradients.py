@@ -17,8 +17,8 @@ AT_ONCE = 4
 class Gradients:
     """Keeps an encoder loaded. Threads may share it, and take turns."""
 
-    def __init__(self, encoder: Encoder, device: str) -> None:
-        self._network = Quick(encoder.build(), encoder.size, torch.device(device))
+    def __init__(self, encoder: Encoder, device: str, precision: str) -> None:
+        self._network = Quick(encoder.build(), encoder.size, torch.device(device), precision)
         self._lock = threading.Lock()
 
     def integrated(self, pixels: Array, slopes: Callable[[Array], Array]) -> Array:

@@ -85,7 +85,8 @@ def fit(
     encoder
         The convolutional timm model under the U-Net.
     **settings
-        `patient`, `inputs`, `channel`, `image_size`, `folds`, `seed` and `sheet`, as in `fit`.
+        `patient`, `inputs`, `channel`, `image_size`, `precision`, `folds`, `seed` and `sheet`,
+        as in `dxkit.fit`.
     """
     recipe = make_recipe(None, settings | {"mask": mask, "encoder": encoder})
     refuse_idle(asked_for("segment.fit", recipe, settings), {Need.WORKBOOK: is_workbook(table)})
@@ -215,6 +216,7 @@ def _train(
             steps,
             recipe.seed,
             find_device(machine.device),
+            recipe.precision,
         )
     learned = Learned.of(state, f"trained on {count(len(numbers), 'picture')}", digests)
     geometry = reader.size, reader.scale, reader.channel

@@ -61,6 +61,7 @@ def train_unet(
     steps: int,
     seed: int,
     where: str,
+    precision: str,
 ) -> tuple[str, dict[str, object], dict[str, Tensor]]:
     """The architecture, its arguments and the weights.
 
@@ -73,7 +74,7 @@ def train_unet(
     device, random = torch.device(where), np.random.default_rng(seed)
     network = UNet(body.requires_grad_(False), structures, anatomy)
     unfreeze(body, 0.7 if anatomy else 1)
-    quick = Quick(network, PATCH, device)
+    quick = Quick(network, PATCH, device, precision)
 
     def loss() -> Tensor:
         chosen = [example(random) for _ in range(BATCH)]

@@ -45,7 +45,7 @@ class Contrast:
         with seeded(recipe.seed, threads):
             network = self.encoding.encoder.build()
             unfreeze(network.body, recipe.layers)
-            quick = Quick(network, self.encoding.encoder.size, device)
+            quick = Quick(network, self.encoding.encoder.size, device, recipe.precision)
             head = nn.Sequential(
                 nn.BatchNorm1d(network.width, affine=False, track_running_stats=False),
                 nn.Linear(network.width, 256),

@@ -64,7 +64,7 @@ class Tuner:
         with seeded(recipe.seed, self.threads):
             network = self.encoding.encoder.build()
             unfreeze(network.body, recipe.layers)
-            quick = Quick(network, self.encoding.encoder.size, device)
+            quick = Quick(network, self.encoding.encoder.size, device, recipe.precision)
             head = _Head(task, scaler, recipe.hidden).to(device)
             owners = np.arange(len(train)).repeat([len(self.items[n]) for n in train])
             items = np.concatenate([self.items[n] for n in train])
