@@ -1,12 +1,16 @@
 """Normal or abnormal, from the English text of a chest radiograph's report.
 
 The method is NegEx (Chapman et al. 2001): a cue denies or doubts the findings of its clause.
+A denial reaches past a comma only along a list, as in "no effusion, oedema or pneumothorax".
 The libraries that have it need spaCy, which is too much to install for a few patterns.
 """
 
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise, takewhile
 
-NORMAL, ABNORMAL = "normal", "abnormal"
+NORMAL, ABNORMAL, UNCLEAR = "normal", "abnormal", ""
 
 
 def _words(pattern: str) -> re.Pattern[str]:
@@ -23,23 +27,28 @@ FINDING = _words(
     r"|pneumo(peritoneum|mediastinum)|free (intraperitoneal )?(air|gas)|acute \w+ process"
     r"|acute (process|findings?)"
 )
-REASSURING = _words(r"normal|clear|unremarkable|negative|nad|no (significant )?findings?")
+REASSURING = _words(
+    r"normal|clear(?! (?:evidence|signs?)\b)|unremarkable|negative|nad|no (significant )?findings?"
+)
+SPOILER = _words(r"not|no longer|never|than|above|beyond|outside|exceeds|less")
+"""Before a reassuring word, as in "not entirely clear" and "larger than normal"."""
 DENIAL = _words(
     r"no|not|without|nor|neither|negative for|free of|clear of|absence of|resolution of"
 )
 DENIAL_AFTER = _words(
     r"not (seen|identified|present|evident|visible|visuali[sz]ed|demonstrated|detected)|absent"
-    r"|none|resolved|cleared|ruled out|excluded|no longer"
+    r"|none|resolved|cleared|ruled out|excluded|no longer|(?<=: )(no|negative)$"
 )
 DOUBT = _words(
     r"possibl[ey]|may|might|could|question(able)?|suspect(ed)?|suspicious|equivocal|borderline"
     r"|versus|vs|rule out|r/o|(cannot|can't|not|difficult to)( \w+){0,2} (exclud\w+|ruled? out)"
-    r"|concern(ing)? for|unlikely"
+    r"|concern(ing)? for|unlikely|(not clear|unclear|uncertain) (whether|if)"
 )
 FALSE_DENIAL = _words(
-    r"(no|without)( \w+){0,2} (change|increase|decrease|improvement|progression)( in| of)?"
-    r"|not( \w+)? (changed|resolved|cleared)|(partial|incomplete|near|nearly|almost|partially"
-    r"|partly|incompletely)( \w+)? (resol\w+|cleared)"
+    r"(no|without)( \w+){0,2} (change|increase|decrease|improvement|progression|resolution)"
+    r"( in| of)?|not( \w+)? (changed|resolved|cleared)"
+    r"|(partial|incomplete|near|nearly|almost|partially|partly|incompletely)( \w+)?"
+    r" (resol\w+|cleared)"
 )
 HEADING = re.compile(
     r"\b((?:clinical )?(?:history|information|details)|indications?|reason for \w+|comparisons?"
@@ -50,6 +59,39 @@ CLAUSE_END = re.compile(
     r"[;\n]\s*\n|;|\.(?!\d)|\b(?:but|however|although|though|except|apart from|aside from"
     r"|other than|otherwise)\b|(?:,|\band)\s+(?=there (?:is|are)\b)"
 )
+JOINT = re.compile(
+    r"((?:,\s*(?:and|n?or|with)\b|[,\n(]|\s[-–—]\s"
+    r"|\b(?:and|n?or|with|despite|after|following)\b)\s*)"
+)
+STATEMENT = re.compile(
+    r"^(?:an?|the|there)\b|\b(?:is|are|was|were|has|have|shows?|remains?|persists?|present|positive"
+    r"|stable|unchanged|persistent|persisting|residual|known|[\d.]+ ?[cm]m)\b"
+)
+"""What makes a phrase stand by itself, and not as one more item of a list."""
+LOCATED = _words(r"left|right|bilateral|bibasilar|bibasal|basal|basilar|apical|lobe|lingular?|new")
+GRADED = _words(r"tiny|trace|small|minimal|mild(ly)?|moderate|large|massive|marked|severe|diffuse")
+
+
+@dataclass
+class Phrase:
+    """A part of a clause, and the comma or word that joins it to the part before."""
+
+    joint: str
+    text: str
+
+    @property
+    def is_alternative(self) -> bool:
+        return self.joint.endswith("or")
+
+    @property
+    def stands_alone(self) -> bool:
+        if self.is_alternative:
+            return False
+        return self.joint.endswith(("with", "despite")) or bool(STATEMENT.search(self.text))
+
+    @property
+    def is_detailed(self) -> bool:
+        return bool(LOCATED.search(self.text) or GRADED.search(self.text))
 
 
 def label_report(text: str) -> str:
@@ -64,26 +106,84 @@ def label_report(text: str) -> str:
     >>> label_report("Pneumonia cannot be excluded.")
     ''
     """
-    first, *parts = HEADING.split(text.lower())
+    first, *parts = HEADING.split(re.sub(r"(?<!ca)n['’]t\b", " not", text.lower()))
     sections = zip(parts[::2], parts[1::2], strict=True)
     observed = [first, *(body for heading, body in sections if heading.startswith(OBSERVING))]
     clauses = [clause for body in observed for clause in CLAUSE_END.split(body)]
-    verdicts = {verdict for clause in clauses for verdict in _verdicts(" ".join(clause.split()))}
+    verdicts = {verdict for clause in clauses for verdict in _verdicts(_phrases(clause))}
     if ABNORMAL in verdicts:
         return ABNORMAL
-    return NORMAL if verdicts == {NORMAL} else ""
+    return NORMAL if verdicts == {NORMAL} else UNCLEAR
 
 
-def _verdicts(clause: str) -> list[str]:
-    clause = FALSE_DENIAL.sub("stable", clause)
-    verdicts = [NORMAL] if REASSURING.search(clause) else []
-    for finding in FINDING.finditer(clause):
-        before, after = clause[: finding.start()], clause[finding.end() :]
-        own_after = re.split(r",|\bwith\b|\bwhich\b", after)[0]
-        if DOUBT.search(before) or DOUBT.search(own_after) or "?" in before[-2:] + own_after:
-            verdicts.append(NORMAL if re.match(r"no\b", before) else "")
-        elif DENIAL.search(DENIAL_AFTER.sub("", before).replace("no longer", "")):
-            verdicts.append(NORMAL)
+def _phrases(clause: str) -> list[Phrase]:
+    parts = ["", *JOINT.split(FALSE_DENIAL.sub("stable", clause))]
+    phrases: list[Phrase] = []
+    for joint, text in zip(parts[::2], parts[1::2], strict=True):
+        # A line that is broken before a finding was named goes on, as in "no pleural\neffusion".
+        is_open = phrases and not any(p.search(phrases[-1].text) for p in (FINDING, REASSURING))
+        if joint.startswith("\n") and is_open:
+            phrases[-1].text += f" {' '.join(text.split())}"
         else:
-            verdicts.append(NORMAL if DENIAL_AFTER.search(own_after) else ABNORMAL)
-    return verdicts
+            phrases.append(Phrase(joint.strip(), " ".join(text.split())))
+    return phrases
+
+
+def _verdicts(phrases: list[Phrase]) -> Iterator[str]:
+    """One for each finding and each reassuring word of a clause."""
+    for number, phrase in enumerate(phrases):
+        text = phrase.text
+        if (word := REASSURING.search(text)) and not DOUBT.search(text):
+            own = FINDING.split(text[: word.start()])[-1]  # not the "not" of "not enlarged"
+            yield ABNORMAL if SPOILER.search(own) else NORMAL
+        for finding in FINDING.finditer(text):
+            before, after = text[: finding.start()], text[finding.end() :].partition("which")[0]
+            so_far = " ".join([*(one.text for one in phrases[:number]), before])
+            after += "".join(f" {one.text}" for one in _alternatives(phrases[number + 1 :]))
+            carried = _carried_denial(phrases, number)
+            if DOUBT.search(so_far) or DOUBT.search(after) or "?" in before[-2:] + after:
+                denied = re.match(r"no\b", before) or (carried == NORMAL and phrase.is_alternative)
+                yield NORMAL if denied else UNCLEAR
+            elif _denies(before) or DENIAL_AFTER.search(after) or _denied_later(phrases, number):
+                yield NORMAL
+            else:
+                yield carried
+
+
+def _denies(text: str) -> bool:
+    """Whether a text denies what follows it."""
+    return bool(DENIAL.search(DENIAL_AFTER.sub("", text).replace("no longer", "")))
+
+
+def _alternatives(phrases: list[Phrase]) -> list[Phrase]:
+    return list(takewhile(lambda phrase: phrase.is_alternative, phrases))
+
+
+def _carried_denial(phrases: list[Phrase], number: int) -> str:
+    """The verdict on a phrase that has no cue of its own, from those before it."""
+    denials = [n for n in range(number) if _denies(phrases[n].text)]
+    if not denials or any(one.stands_alone for one in phrases[denials[-1] + 1 : number + 1]):
+        return ABNORMAL
+    if phrases[number].joint in ("after", "following"):  # it may be what was treated
+        return UNCLEAR
+    items = list(takewhile(lambda one: not one.stands_alone, phrases[denials[-1] + 1 :]))
+    own, rest = phrases[number], items[number - denials[-1] - 1 :]
+    if any(one.is_alternative for one in rest):
+        # "No pneumothorax, right basal atelectasis or consolidation" can be read either way.
+        located = any(LOCATED.search(one.text) and not one.is_alternative for one in items)
+        return UNCLEAR if located else NORMAL
+    if own.is_detailed:
+        return ABNORMAL
+    is_list = any(one.joint.endswith("and") for one in rest)
+    return NORMAL if is_list and not any(one.is_detailed for one in items) else UNCLEAR
+
+
+def _denied_later(phrases: list[Phrase], number: int) -> bool:
+    """Whether a phrase is an item of a list such as "effusion and oedema are not seen"."""
+    for earlier, phrase in pairwise(phrases[number:]):
+        if earlier.stands_alone or earlier.is_detailed or _denies(phrase.text):
+            break
+        if denial := DENIAL_AFTER.search(phrase.text):
+            is_plural = re.search(r"\b(are|were|have)\b", phrase.text[: denial.start()])
+            return phrase.is_alternative or bool(is_plural and phrase.joint.endswith("and"))
+    return False
