@@ -20,6 +20,7 @@ CASES = {
     "format-2-recalibrated": "synthetic-cases",
     "format-2-transformer": "synthetic-pictures",
     "format-2-transformer-torch": "synthetic-pictures",  # as a GPU fitted it
+    "format-3": "synthetic-pictures",
 }
 
 
@@ -45,3 +46,10 @@ def test_a_stored_encoder_and_segmenter_still_work(monkeypatch):
     options = {"encoder": "encoder-1.dxkit", "mask": "segmenter-1.dxkit", "inputs": "image"}
     found = dxkit.embed("synthetic-pictures.csv", **options)["image"][0]
     assert found == pytest.approx(pd.read_csv("encoder-1.csv")["vector"].to_numpy(), abs=2e-3)
+
+
+def test_a_stored_encoder_keeps_its_normalisation(monkeypatch):
+    monkeypatch.chdir(FIXTURES)
+    found = dxkit.embed("synthetic-pictures.csv", encoder="encoder-2.dxkit", inputs="image")
+    expected = pd.read_csv("encoder-2.csv")["vector"].to_numpy()
+    assert found["image"][0] == pytest.approx(expected, abs=2e-3)
