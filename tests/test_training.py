@@ -187,3 +187,9 @@ def test_a_fine_tuned_model_is_validated_stored_and_the_same_when_loaded(encoder
     tested = study.predictions[study.predictions["set"] == "test"]
     found = dxkit.predict(tmp_path / "s", tmp_path / "b.csv")
     np.testing.assert_allclose(probabilities(found), probabilities(tested), atol=1e-6)
+
+
+def test_a_hidden_layer_learns_from_the_frozen_vectors_before_any_epoch(encoder, picture_study):
+    idle = {"tune": True, "epochs": 1, "learning_rate": 1e-9, "folds": 2, "inputs": "image"}
+    study = dxkit.fit(picture_study / "cohort.csv", hidden=64, saliency="none", **idle, **encoder)
+    assert study.results["cv"]["metrics"]["log_loss"]["value"] < 0.4

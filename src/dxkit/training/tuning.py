@@ -19,7 +19,7 @@ from dxkit.heads.task import Task
 from dxkit.items.encoding import Encoding
 from dxkit.items.spool import Spool
 from dxkit.nets import augment, processes
-from dxkit.nets.loop import Training
+from dxkit.nets.loop import Training, train
 from dxkit.nets.quick import Quick, seeded, unfreeze
 from dxkit.recipe import Recipe
 
@@ -28,6 +28,7 @@ RATE = 1e-4
 BETA = 0.9999
 DROPOUT = 0.75
 LEAST_GAIN = 0.002
+WARM_UP_STEPS, WARM_UP_BATCH, WARM_UP_RATE = 40, 64, 3e-4
 
 
 @dataclass
@@ -55,8 +56,8 @@ class Tuner:
         Parameters
         ----------
         task
-            The frozen vectors of the cases `train`. A head without a hidden layer starts as
-            their linear probe, so that its first gradients do not wreck the features.
+            The frozen vectors of the cases `train`. The head is first fitted to them,
+            so that its first gradients do not wreck the features.
         judge
             Scores a head on held-out cases, given a function that embeds cases.
         """
@@ -135,16 +136,28 @@ class _Head(nn.Module):
         with torch.no_grad():
             self.out.weight[:] = 0 if hidden else torch.tensor(start.weights.T)
             self.out.bias[:] = torch.tensor(start.bias) + self._tilt()
+        if hidden:
+            self._fit_to_frozen_vectors()
 
     def _tilt(self) -> Tensor:
         """How far the weights of the loss move the log odds."""
         return self.weights.new_zeros(1) if self.regression else self.weights.log()
 
     def loss(self, vectors: Tensor, cases: Array) -> Tensor:
-        x = (
-            normalize(((vectors - self.mean) * self.scale).clamp(-LIMIT, LIMIT))
-            * len(self.mean) ** 0.5
-        )
+        scaled = ((vectors - self.mean) * self.scale).clamp(-LIMIT, LIMIT)
+        return self._loss_of_scaled(normalize(scaled) * len(self.mean) ** 0.5, cases)
+
+    def _fit_to_frozen_vectors(self) -> None:
+        """A hidden layer starts at random. With few images, its epochs alone would not teach it."""
+        x = torch.from_numpy(self.task.x)
+
+        def loss() -> Tensor:
+            cases = torch.randint(len(x), (WARM_UP_BATCH,))
+            return self._loss_of_scaled(x[cases], cases.numpy())
+
+        train(self, loss, WARM_UP_STEPS, WARM_UP_RATE, 0.05)
+
+    def _loss_of_scaled(self, x: Tensor, cases: Array) -> Tensor:
         if self.hidden is not None:
             x = nn.functional.dropout(self.hidden(x).relu(), DROPOUT)
         if self.task.amounts is not None:
