@@ -25,7 +25,7 @@ def full_size(options, slices, seed=0):
 def nodules(options):
     """lidc_nodules with its masks, split by patient."""
     table = picture_table(options.data, "lidc_nodules")
-    slices = {"recipe": "tb-ct", "encoder": dxkit.Recipe().encoder, "image_size": 96}
+    slices = {"recipe": "tb-ct"}
     row("Model", "Seed", "AUROC", "Kappa", "Seconds")
     for name, seed, settings in [
         *(("default", seed, {}) for seed in range(3)),

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import asdict
 from synthetic import lab_table, picture_table, quick_fit
 
 import dxkit
+from dxkit.recipe import make_recipe
 
 
 def test_ids_dates_and_free_text_are_not_inputs():
@@ -126,3 +128,11 @@ def test_options_override_a_recipe_file(tmp_path):
     (tmp_path / "r.toml").write_text('folds = 3\nseed = 7\nheads = ["linear"]\nresamples = 100')
     results = dxkit.fit(lab_table(), recipe=tmp_path / "r.toml", folds=4).results
     assert (results["folds"], results["settings"]["seed"]) == (4, 7)
+
+
+@pytest.mark.parametrize("name", ["biomarker", "ada-ccf", "tb-ct"])
+def test_a_recipe_differs_from_the_papers_only_in_size(name):
+    small, paper = (asdict(make_recipe(one, {})) for one in (name, f"{name}-paper"))
+    differing = {key for key in small if small[key] != paper[key]}
+    sizes = {"encoder", "image_size", "hidden", "epochs", "learning_rate"}
+    assert "encoder" in differing and differing <= sizes

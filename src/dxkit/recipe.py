@@ -205,7 +205,7 @@ def make_recipe(source: str | Path | Recipe | None, settings: Mapping[str, Any])
 def _read(source: str | Path | None) -> dict[str, Any]:
     if source is None:
         return {}
-    named = {path.stem: path for path in BUILT_IN.glob("*.toml")}
+    named = {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"))}
     path = named.get(str(source), Path(source))
     if not path.is_file():
         raise InputError(

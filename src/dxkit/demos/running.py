@@ -93,14 +93,7 @@ def _xray(place: _Place) -> Study:
 def _biomarker(place: _Place) -> Study:
     from dxkit.demos.radiographs import biomarker_cohort
 
-    brief = {
-        "image_size": 128,
-        "pooling": "depths",
-        "hidden": 0,
-        "layers": 0.3,
-        "epochs": 2,
-        "folds": 3,
-    }
+    brief = {"epochs": 2, "folds": 3}
     cohort = place.table(biomarker_cohort(place.pictures, 180, 3))
     label = {"label": "NTproBNP > 400", "regress": True}
     return place.fit(cohort, recipe="biomarker", mask="mask", **label, **brief)
