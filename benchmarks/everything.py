@@ -6,7 +6,7 @@ import sys
 from harness import HERE, parser
 
 SCRIPTS = ("tables", "xrays", "embedding", "effusion", "foundation", "anatomy", "attribution")
-SCRIPTS += ("fusing", "volumes", "trust", "latency", "endurance")
+SCRIPTS += ("fusing", "volumes", "trust", "intervals", "recipes", "latency", "endurance")
 
 if __name__ == "__main__":
     options, failed = parser(__doc__, peer=True).parse_args(), []

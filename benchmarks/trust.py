@@ -1,4 +1,4 @@
-"""The audits, the coverage of intervals and sets, and the flag for strange cases."""
+"""The audits, the coverage of sets, and the flag for strange cases."""
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,9 @@ from tables import TABLES
 import dxkit
 from dxkit import metrics
 from dxkit.audits.auditing import audit
-from dxkit.errors import Problems
-from dxkit.evaluation.bootstrap import estimate, resample
-from dxkit.inputs import InputReader
+from dxkit.evaluation.bootstrap import resample
 from dxkit.machine import Machine
-from dxkit.prepared import prepare, read_tables
+from dxkit.planning import Files, validate
 
 
 def audits(options):
@@ -34,12 +32,7 @@ def audits(options):
     for name, table in tables.items():
         for caution in dxkit.check(table).cautions or [{"code": "none", "text": ""}]:
             row(name, caution["code"], caution["text"][:170])
-    checked = prepare(
-        *read_tables(dxkit.Recipe(), table, None),
-        InputReader(dxkit.Recipe(), Machine()),
-        Problems(),
-        True,
-    )[0]
+    checked = validate(Files(table), None, {}, Machine(), train=False).training
     row(
         "Copies joined with their original",
         int((checked.groups[len(chests) :] == checked.groups[: len(chests) : 100]).sum()),
@@ -50,10 +43,8 @@ def sets(options):
     """Coverage of the 90% conformal sets out of fold, and the audits' part in the time."""
     row("Cohort", "Coverage", "Mean size", "Seconds", "Of which audits")
     for cohort in [*TABLES, "hannover_covid", "paediatric_pneumonia"]:
-        table, recipe = options.data / cohort / "cohort.csv", dxkit.Recipe()
-        data = prepare(
-            *read_tables(recipe, table, None), InputReader(recipe, Machine()), Problems()
-        )
+        table = options.data / cohort / "cohort.csv"
+        plan = validate(Files(table), None, {}, Machine(), train=True)
         seconds, study = clocked(dxkit.fit, table, out=options.folder / cohort)
         found = study.results["cv"]["conformal"]
         row(
@@ -61,46 +52,20 @@ def sets(options):
             found["coverage"]["value"],
             found["mean_size"],
             seconds,
-            clocked(audit, *data, recipe)[0],
+            clocked(audit, [plan.training], plan.recipe)[0],
         )
 
 
-def intervals(options):
-    """How often 95% intervals held the truth, in 1,000 synthetic cohorts each."""
-    random = np.random.default_rng(0)
-
-    def cohort(patients, each):
-        groups = np.arange(patients).repeat(each)
-        labels = (random.random(patients) < 0.3)[groups].astype(int)
-        noise = random.normal(size=patients)[groups] + random.normal(size=len(groups))
-        risks = expit(1.2 * (labels * 1.8 + noise) - 1.9)
-        return labels, np.column_stack([1 - risks, risks]), groups
-
-    def statistics(labels, p, weights):
-        return {
-            "AUROC": metrics.auroc(labels == 1, p[:, 1], weights),
-            "sensitivity": metrics.share(p[:, 1] > 0.5, labels == 1, weights),
-            "accuracy": metrics.top_k(labels, p, 1, weights),
-            "Brier": metrics.brier(labels, p, weights),
-        }
-
-    truth = statistics(*cohort(2_000_000, 1)[:2], np.ones((2_000_000, 1)))
-    row("Patients", "Cases each", *truth)
-    for patients, each in ((100, 1), (300, 1), (100, 4)):
-        hits = []
-        for seed in range(1000):
-            labels, p, groups = cohort(patients, each)
-            draws = resample(lambda w, a=labels, b=p: statistics(a, b, w), groups, 1000, seed)
-            found = {key: estimate(values) for key, values in draws.items()}
-            hits.append([found[key]["low"] <= truth[key][0] <= found[key]["high"] for key in truth])
-        row(patients, each, *np.mean(hits, axis=0))
-
-    labels, p, groups = cohort(500, 1)
-    ours = clocked(
-        resample, lambda w: {0: metrics.auroc(labels == 1, p[:, 1], w)}, groups, 1000, 0
-    )[0]
+def bootstrap(options):
+    """The speed of resampling."""
+    random, groups = np.random.default_rng(0), np.arange(500)
+    labels = (random.random(500) < 0.3) * 1
+    risks = expit(2 * labels + random.normal(size=500))
+    ours = clocked(resample, lambda w: {0: metrics.auroc(labels == 1, risks, w)}, groups, 1000, 0)[
+        0
+    ]
     theirs = clocked(
-        lambda: [roc_auc_score(labels[n], p[n, 1]) for n in random.integers(500, size=(1000, 500))]
+        lambda: [roc_auc_score(labels[n], risks[n]) for n in random.integers(500, size=(1000, 500))]
     )[0]
     row("Seconds for 1,000 resamples of an AUROC, ours and scikit-learn's", ours, theirs)
 
@@ -127,4 +92,4 @@ def strangers(options):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, audits, sets, intervals, strangers)
+    run_parts(__doc__, audits, sets, bootstrap, strangers)
