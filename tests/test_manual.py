@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -63,18 +64,22 @@ def tables(page, folder):
     return found | {"labs": export}
 
 
-def quick(command, words, encoder):
-    """Options that make a command quick, where it takes them and the example does not give them."""
+def run_quickly(words, encoder, capsys):
+    """Run an example with the options that make it quick, less those that dxkit refuses there."""
     wanted = {"--encoder": encoder["encoder"], "--image-size": 64, "--epochs": 1, "--steps": 40}
-    wanted |= {"--resamples": 100, "--folds": 4 if command != "compare" else 2}
-    if command == "compare":
+    wanted |= {"--resamples": 100, "--folds": 4 if words[0] != "compare" else 2}
+    if words[0] == "compare":
         wanted["--heads"] = "linear"
-    if command in ("predict", "explain", "recalibrate", "cache") or "apply" in words:
-        return []
+    if words[0] in ("predict", "explain", "recalibrate", "cache") or "apply" in words:
+        wanted = {}
     usage = cli.build_parser()
-    given = [[option, str(value)] for option, value in wanted.items() if option not in words]
-    known = [pair for pair in given if not usage.parse_known_args(words + pair)[1]]
-    return [word for pair in known for word in pair] + ["--overwrite"] * (command == "fit")
+    pairs = [[option, str(value)] for option, value in wanted.items() if option not in words]
+    pairs = [pair for pair in pairs if not usage.parse_known_args(words + pair)[1]]
+    words = words + ["--overwrite"] * (words[0] == "fit")
+    if cli.main([*words, *chain(*pairs)]):
+        refused = capsys.readouterr().err
+        pairs = [pair for pair in pairs if f"{pair[0]} has no effect" not in refused]
+        assert cli.main([*words, *chain(*pairs)]) == 0, capsys.readouterr().err
 
 
 @pytest.mark.parametrize("page", [*PAGES, "README.md"])
@@ -92,7 +97,7 @@ def test_the_examples_run(page, encoder, tmp_path, monkeypatch, capsys):
         words = shlex.split(line, comments=True)[1:]
         assert cli.build_parser().parse_args(words)
         if not ONLY_PARSED.search(line) and "--recipe effusion" not in line:
-            assert cli.main(words + quick(words[0], words, encoder)) == 0, capsys.readouterr().err
+            run_quickly(words, encoder, capsys)
 
 
 @pytest.mark.parametrize("page", [*PAGES, "README.md"])
