@@ -28,7 +28,9 @@ def test_the_newest_format_has_a_fixture():
     assert f"format-{FORMAT}" in CASES
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=pytest.mark.onnx) if n == "format-1" else n for n in CASES]
+)
 def test_a_stored_model_predicts_as_it_did(name, monkeypatch):
     monkeypatch.chdir(FIXTURES)  # the models name their encoders from here
     moved = {"encoder": "tiny-encoder"} if name == "format-1-pictures" else {}

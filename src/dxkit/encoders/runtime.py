@@ -59,6 +59,8 @@ class Runtime(Protocol):
 
 _open: dict[tuple[object, ...], Runtime] = {}
 _opening = threading.Lock()
+_converter = ThreadPoolExecutor(1)
+"""`torch.export` has global state, and torch 2.11 crashes if a thread that used it has ended."""
 
 
 def open_runtime(design: Design, device: str, jobs: int) -> Runtime:
@@ -171,7 +173,7 @@ class OpenVino:
         """The network as OpenVINO's graph, through the cache if that can be written."""
         name = cache.key(self._design.identity, self._openvino.get_version())
         if (path := cache.find_network(name)) is None:
-            model = self._convert()
+            model = _converter.submit(self._convert).result()
             save = partial(self._openvino.save_model, model, compress_to_fp16=False)
             # Reading it back changes the last digits, and the first run must equal later ones.
             if (path := cache.keep_network(name, save)) is None:
