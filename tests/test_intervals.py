@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
+from statsmodels.stats.inter_rater import cohens_kappa
 from statsmodels.stats.proportion import proportion_confint
 from synthetic import lab_table, quick_fit
 
@@ -113,3 +114,15 @@ def test_only_an_external_cohort_gets_delongs_p_value():
     results = quick_fit(lab_table(), test=test, heads="linear,forest").results
     assert results["cv"]["comparison"][1]["delong_p"] == {}
     assert 0 < results["test"]["comparison"][1]["delong_p"]["ill"] <= 1
+
+
+def test_a_rare_class_does_not_widen_kappa():
+    table = lab_table(600, ("a", "b"))
+    table.loc[:2, "label"] = "rare"
+    study = quick_fit(table, resamples=500)
+    counts = pd.crosstab(study.predictions["label"], study.predictions["predicted"])
+    expected = cohens_kappa(counts.reindex(columns=counts.index, fill_value=0).to_numpy())
+    found = study.results["cv"]["metrics"]["kappa"]
+    assert (found["low"], found["high"]) == pytest.approx(
+        (expected.kappa_low, expected.kappa_upp), abs=0.025
+    )

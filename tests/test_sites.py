@@ -43,6 +43,22 @@ def test_the_headline_is_the_auroc_within_sites(study):
     assert area == pytest.approx(auroc(study), abs=0.003)
 
 
+def test_the_summary_names_the_sites_whose_risks_are_off(study):
+    assert "too high in `E`, `N`; too low in `S`, `W`" in str(study)
+
+
+def test_the_site_is_no_shortcut_within_sites(study):
+    assert study.results["shortcuts"][0]["cv"]["value"] < 0.55
+
+
+def test_on_noise_the_auprc_of_many_small_sites_is_the_prevalence():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(400, 3)), columns=["a", "b", "c"])
+    table = table.assign(label=(random.random(400) < 0.12) * 1, site=np.arange(400) % 20)
+    found = quick_fit(table, fold="site").results["cv"]["classes"]["1"]["auprc"]
+    assert found["value"] == pytest.approx(table["label"].mean(), abs=0.04)
+
+
 def test_the_delivered_model_is_calibrated_on_new_patients(study):
     new = sites(3000, 1)
     design = sm.add_constant(logit(study.model.predict(new)["p_1"]))

@@ -1,10 +1,8 @@
 """Metrics of weighted cases. Each takes weights (cases, resamples) and gives one row back."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from dxkit.arrays import Array
+from dxkit.arrays import Array, prevalence
 
 ECE_BINS = 15
 NEWTON_STEPS = 25
@@ -37,11 +35,11 @@ def auroc(truth: Array, scores: Array, weights: Array) -> Array:
     return 1 - beaten / (positives.sum(axis=0) * negatives)
 
 
-def mean_auroc(labels: Array, scores: Array, weights: Array) -> Array:
+def mean_auroc(labels: Array, scores: Array, weights: Array, folds: Array | None = None) -> Array:
     """The mean AUROC of the classes that are there, each against the rest."""
     classes = np.unique(labels)
     classes = classes[1:] if scores.shape[1] == len(classes) == 2 else classes
-    return np.mean([auroc(labels == n, scores[:, n], weights) for n in classes], axis=0)
+    return np.mean([auroc_within(labels == n, scores[:, n], weights, folds) for n in classes], 0)
 
 
 def mixed_folds(truth: Array, folds: Array) -> list[Array]:
@@ -56,26 +54,32 @@ def fold_weight(truth: Array, weights: Array) -> Array:
     return positives * negatives / np.maximum(positives + negatives, 1)
 
 
-def within_folds(
-    area: Callable[[Array, Array, Array], Array],
-    truth: Array,
-    scores: Array,
-    weights: Array,
-    folds: Array | None,
-) -> Array:
-    """The weighted mean of `auroc` or `auprc` in each fold; without folds, the pooled one.
+def auroc_within(truth: Array, scores: Array, weights: Array, folds: Array | None) -> Array:
+    """The weighted mean of each fold's AUROC; without folds, the pooled one.
 
     The model that scores one site has learned the prevalence of the others. So if the sites
     differ, a ranking of cases across folds says little about any model.
     """
     if folds is None:
-        return area(truth, scores, weights)
+        return auroc(truth, scores, weights)
     total, weight = np.zeros((2, weights.shape[1]))
     for cases in mixed_folds(truth, folds):
         own = fold_weight(truth[cases], weights[cases])
-        total += own * np.nan_to_num(area(truth[cases], scores[cases], weights[cases]))
+        total += own * np.nan_to_num(auroc(truth[cases], scores[cases], weights[cases]))
         weight += own
     return total / weight
+
+
+def at_one_prevalence(labels: Array, probabilities: Array, folds: Array) -> Array:
+    """Out-of-fold probabilities, as if every fold's model had learned the cohort's prevalence.
+
+    That lets an AUPRC be pooled. A mean of each fold's would be biased upwards in small folds.
+    """
+    n_classes = probabilities.shape[1]
+    shifted = probabilities * prevalence(labels, n_classes)
+    for fold in np.unique(folds):
+        shifted[folds == fold] /= prevalence(labels[folds != fold], n_classes)
+    return shifted / shifted.sum(axis=1, keepdims=True)
 
 
 def correlation(x: Array, y: Array, weights: Array) -> Array:
@@ -135,9 +139,13 @@ def in_top_k(labels: Array, probabilities: Array, k: int) -> Array:
 
 def kappa(first: Array, second: Array, weights: Array) -> Array:
     """Cohen's unweighted kappa between two sets of class numbers."""
-    classes = np.arange(max(first.max(), second.max()) + 1)[:, None]
-    chance = (mean(first == classes, weights) * mean(second == classes, weights)).sum(axis=0)
+    chance = chance_agreement(first, second, weights)
     return (mean(first == second, weights) - chance) / (1 - chance)
+
+
+def chance_agreement(first: Array, second: Array, weights: Array) -> Array:
+    classes = np.arange(max(first.max(), second.max()) + 1)[:, None]
+    return (mean(first == classes, weights) * mean(second == classes, weights)).sum(axis=0)
 
 
 def calibration_slope(

@@ -79,7 +79,14 @@ def overview(kind: str, studies: Mapping[str, Study]) -> dict[str, Any]:
         cautions += [one | {"text": f"{title}: {one['text']}"} for one in own["cautions"]]
     shared = {key: own[key] for key in ("format", "versions", "settings")}
     cohorts = {name: own[name]["cohort"]["table"] for name in ("cv", "test") if name in own}
-    return shared | {"kind": kind, "tables": cohorts, "rows": rows, "cautions": cautions}
+    within = sorted({study.results["settings"]["fold"] for study in studies.values()} - {None})
+    return shared | {
+        "kind": kind,
+        "tables": cohorts,
+        "within": within,
+        "rows": rows,
+        "cautions": cautions,
+    }
 
 
 def _own_files(folder: Path) -> set[Path]:

@@ -37,10 +37,13 @@ def probe(x: Array, labels: Array, folds: Array, n_classes: int) -> Array:
     return scores.round(9)
 
 
-def area(labels: Array, scores: Array, groups: Array) -> Estimate:
+def area(labels: Array, scores: Array, groups: Array, within: Array | None = None) -> Estimate:
+    """The mean AUROC; with `within`, that inside the folds which the user gave."""
     if len(np.unique(labels)) < 2:
         return NOT_ESTIMABLE
-    draws = resample(lambda w: {0: metrics.mean_auroc(labels, scores, w)}, groups, RESAMPLES, 0)
+    draws = resample(
+        lambda w: {0: metrics.mean_auroc(labels, scores, w, within)}, groups, RESAMPLES, 0
+    )
     sizes = np.array([len(np.unique(groups[labels == n])) for n in np.unique(labels)])
     positives = sizes[:1] if len(sizes) == 2 else sizes
     return Intervals().bounded(draws[0], auroc_variance(positives, sizes.sum() - positives))

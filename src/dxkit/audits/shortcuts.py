@@ -25,7 +25,10 @@ MEANINGS = {
 
 
 def shortcuts(sets: Sequence[Prepared], folds: Array) -> list[dict[str, Any]]:
-    """Each baseline, with its AUROC in cross-validation and in any external cohort."""
+    """Each baseline, with its AUROC in cross-validation and in any external cohort.
+
+    Under `--fold` it is scored within those folds, as the model is.
+    """
     training = sets[0].cohort
     rows = []
     for kind, subject, x in _views(sets):
@@ -33,7 +36,9 @@ def shortcuts(sets: Sequence[Prepared], folds: Array) -> list[dict[str, Any]]:
         row: dict[str, Any] = {"kind": kind, "title": MEANINGS[kind].format(subject)}
         parts = np.split(scores, [len(training.labels)])
         for name, data, own in zip(("cv", "test"), sets, parts, strict=False):
-            row[name] = area(data.cohort.labels, own, data.groups)
+            cohort = data.cohort
+            within = cohort.folds if cohort.columns.fold else None
+            row[name] = area(cohort.labels, own, data.groups, within)
         rows.append(row)
     return rows
 

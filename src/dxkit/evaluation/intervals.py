@@ -11,6 +11,7 @@ from typing import NotRequired, TypedDict
 
 import numpy as np
 
+from dxkit import metrics
 from dxkit.arrays import Array
 
 Z = 1.959964
@@ -88,11 +89,13 @@ class Intervals:
 
         return _from_draws(draws, interval)
 
-    def kappa(self, draws: Array, fewest: int) -> Estimate:
-        """As the agreement on two equal classes, each of the `fewest` patients that one has."""
-        found = self.bounded((draws + 1) / 2, binomial_variance(2 * fewest), step=0.5 / fewest)
+    def kappa(self, draws: Array, first: Array, second: Array, patients: int) -> Estimate:
+        """Of two sets of class numbers, through their share of agreement."""
+        room = 1 - float(metrics.chance_agreement(first, second, np.ones(len(first))))
+        found = self.bounded(1 - room * (1 - draws), binomial_variance(patients), step=1 / patients)
         if found["low"] is not None and found["high"] is not None:
-            found["low"], found["high"] = 2 * found["low"] - 1, 2 * found["high"] - 1
+            found["low"] = max(-1.0, 1 - (1 - found["low"]) / room)
+            found["high"] = 1 - (1 - found["high"]) / room
         return found if found["value"] is None else found | {"value": float(draws[0])}
 
     def normal(self, draws: Array) -> Estimate:

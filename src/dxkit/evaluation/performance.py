@@ -159,7 +159,9 @@ class Evaluation:
                 step = float(np.linalg.norm(1 / sizes)) / len(sizes)
                 return self.intervals.bounded(draws, binomial_variance(worth), step=step)
             case "kappa":
-                return self.intervals.kappa(draws, min(self._with[self.estimable], default=1))
+                return self.intervals.kappa(
+                    draws, self.labels, probabilities.argmax(axis=1), patients
+                )
             case "brier":  # an unseen error costs about half of the most that it can
                 most = 1 if len(self.schema.classes) == 2 else 2
                 return self.intervals.bounded(draws, lambda b: b * (most - b) / patients / 2, most)

@@ -1,6 +1,5 @@
 """One model's metrics on a block of resamples."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -29,11 +28,21 @@ class Resampled:
     @cached_property
     def aurocs(self) -> dict[int, Array]:
         """Of each class against the rest."""
-        return {n: self._area(metrics.auroc, n) for n in self.ranked_classes}
+        return {
+            n: metrics.auroc_within(
+                self.labels == n, self.probabilities[:, n], self.weights, self.folds
+            )
+            for n in self.ranked_classes
+        }
 
     @cached_property
     def auprcs(self) -> dict[int, Array]:
-        return {n: self._area(metrics.auprc, n) for n in self.ranked_classes}
+        labels, scores = self.labels, self.probabilities
+        if self.folds is not None:
+            scores = metrics.at_one_prevalence(labels, scores, self.folds)
+        return {
+            n: metrics.auprc(labels == n, scores[:, n], self.weights) for n in self.ranked_classes
+        }
 
     @property
     def auroc_macro(self) -> Array:
@@ -51,9 +60,7 @@ class Resampled:
         truth = (self.labels[:, None] == np.arange(n_classes)).ravel()
         folds = None if self.folds is None else self.folds.repeat(n_classes)
         weights = self.weights.repeat(n_classes, axis=0)
-        return metrics.within_folds(
-            metrics.auroc, truth, self.probabilities.ravel(), weights, folds
-        )
+        return metrics.auroc_within(truth, self.probabilities.ravel(), weights, folds)
 
     @property
     def auprc_macro(self) -> Array:
@@ -106,10 +113,6 @@ class Resampled:
             return metrics.calibration_intercept(truth, risks, self.weights)
         areas = self.aurocs if key == "auroc" else self.auprcs
         return areas.get(n, self._average([]))
-
-    def _area(self, area: Callable[[Array, Array, Array], Array], n: int) -> Array:
-        truth, risks = self.labels == n, self.probabilities[:, n]
-        return metrics.within_folds(area, truth, risks, self.weights, self.folds)
 
     def _average(self, by_class: list[Array]) -> Array:
         """The mean over classes: NaN if there are none, or if a resample lacks one."""

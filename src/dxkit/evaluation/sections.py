@@ -26,11 +26,10 @@ def raters(ratings: Ratings, recipe: Recipe) -> dict[str, Any]:
         recipe.resamples,
         recipe.seed,
     )
-    fewest = min(len(np.unique(patients[first == n])) for n in np.unique(first))
     return {
         "cases": len(first),
         "disagreements": int((first != second).sum()),
-        "kappa": Intervals().kappa(draws["kappa"], fewest),
+        "kappa": Intervals().kappa(draws["kappa"], first, second, len(np.unique(patients))),
     }
 
 

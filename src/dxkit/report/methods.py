@@ -120,8 +120,9 @@ def _validation(results: Results) -> list[str]:
     ]
     if settings["fold"]:
         sentences.append(
-            "Areas under curves were averaged over the folds with van Elteren’s weights, and the "
-            "calibration slope was fitted with an intercept for each."
+            "The AUROC was averaged over the folds with van Elteren’s weights, and the calibration "
+            "slope was fitted with an intercept for each. For the AUPRC, each fold’s probabilities "
+            "were shifted from the prevalence of its training patients to that of the cohort."
         )
     inflation = results["cv"]["variance_inflation"]["areas"]
     sentences.append(

@@ -13,6 +13,9 @@ from dxkit.report.wording import (
     size,
 )
 
+NOTABLE_EXCESS = 0.1
+"""The gap between mean risk and prevalence from which a fold is named."""
+
 
 def summary(results: Results) -> list[str]:
     """A few short paragraphs."""
@@ -30,6 +33,8 @@ def _of_overview(results: Results) -> list[str]:
             against = f", {interval(change['auroc'])} from the first" if change else ""
             parts.append(f"{interval(row[name]['auroc'])} in {SETS[name]}{against}")
         lines.append(f"`{row['title']}`: AUROC {'; '.join(parts) or 'not estimable'}.")
+    if within := listing(f"`{name}`" for name in results["within"]):
+        lines.append(f"In cross-validation, each AUROC here compares cases within each {within}.")
     return lines
 
 
@@ -146,7 +151,19 @@ def _calibration(results: Results, part: Results) -> str:
             judged |= low is not None
             if low is not None and not low <= ideal <= high:
                 faults.setdefault(below if high < ideal else above, []).append(f"`{name}`")
-    if faults:
-        parts = [f"{fault} for {listing(names, 3)}" for fault, names in faults.items()]
+    by_fold = part["by_fold"]["folds"] if part["by_fold"] else {}
+    off: dict[str, list[str]] = {}
+    for fold, one in by_fold.items():
+        excess = one["excess_risk"]
+        is_clear = excess["low"] is not None and excess["low"] * excess["high"] > 0
+        if is_clear and abs(excess["value"]) >= NOTABLE_EXCESS:
+            off.setdefault("too high" if excess["value"] > 0 else "too low", []).append(f"`{fold}`")
+    if len(results["classes"]) == 2:
+        parts = [f"{' and '.join(faults)} for `{names[0]}`"] if faults else []
+    else:
+        parts = [f"{fault} for {listing(classes, 3)}" for fault, classes in faults.items()]
+    parts += [f"{fault} in {listing(folds, 3)}" for fault, folds in off.items()]
+    if parts:
         return f"Its probabilities were {'; '.join(parts)}."
-    return "Its probabilities showed no clear miscalibration." if judged else ""
+    lead = "Over all folds, its" if by_fold else "Its"
+    return f"{lead} probabilities showed no clear miscalibration." if judged else ""
