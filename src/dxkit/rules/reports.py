@@ -30,8 +30,11 @@ FINDING = _words(
 REASSURING = _words(
     r"normal|clear(?! (?:evidence|signs?)\b)|unremarkable|negative|nad|no (significant )?findings?"
 )
-SPOILER = _words(r"not|no longer|never|than|above|beyond|outside|exceeds|less")
-"""Before a reassuring word, as in "not entirely clear" and "larger than normal"."""
+SPOILER = re.compile(
+    r"\b(?:(?:not|no longer|never)( \w+){0,2}|than|(?:neither|nor)( \w+){1,3}"
+    r"|(?:above|beyond|outside|exceeds)( the)?(( upper)? (limits?|range) of)?|no) $"
+)
+"""What turns the reassuring word after it, as in "not entirely clear" and "larger than normal"."""
 DENIAL = _words(
     r"no|not|without|nor|neither|negative for|free of|clear of|absence of|resolution of"
 )
@@ -42,7 +45,7 @@ DENIAL_AFTER = _words(
 DOUBT = _words(
     r"possibl[ey]|may|might|could|question(able)?|suspect(ed)?|suspicious|equivocal|borderline"
     r"|versus|vs|rule out|r/o|(cannot|can't|not|difficult to)( \w+){0,2} (exclud\w+|ruled? out)"
-    r"|concern(ing)? for|unlikely|(not clear|unclear|uncertain) (whether|if)"
+    r"|concern(ing)? for|unlikely|(not clear|unclear|uncertain) (whether|if|why|how|what|which)"
 )
 FALSE_DENIAL = _words(
     r"(no|without)( \w+){0,2} (change|increase|decrease|improvement|progression|resolution)"
@@ -60,16 +63,20 @@ CLAUSE_END = re.compile(
     r"|other than|otherwise)\b|(?:,|\band)\s+(?=there (?:is|are)\b)"
 )
 JOINT = re.compile(
-    r"((?:,\s*(?:and|n?or|with)\b|[,\n(]|\s[-–—]\s"
+    r"((?:,\s*(?:and|n?or|with)\b|[,\n(]|\s[-–—]\s|(?<!\br)/"
+    r"|:(?!\s*(?:no|none|not|negative|absent|resolved)\b)"
     r"|\b(?:and|n?or|with|despite|after|following)\b)\s*)"
 )
 STATEMENT = re.compile(
-    r"^(?:an?|the|there)\b|\b(?:is|are|was|were|has|have|shows?|remains?|persists?|present|positive"
-    r"|stable|unchanged|persistent|persisting|residual|known|[\d.]+ ?[cm]m)\b"
+    r"^(?:the|there)\b|\b(?:is|are|was|were|has|have|shows?|remains?|persists?|present|positive"
+    r"|stable|unchanged|persistent|persisting|residual|known)\b"
 )
 """What makes a phrase stand by itself, and not as one more item of a list."""
 LOCATED = _words(r"left|right|bilateral|bibasilar|bibasal|basal|basilar|apical|lobe|lingular?|new")
-GRADED = _words(r"tiny|trace|small|minimal|mild(ly)?|moderate|large|massive|marked|severe|diffuse")
+GRADED = _words(
+    r"an?|[\d.]+ ?[cm]m|tiny|trace|small|minimal|mild(ly)?|moderate|large|massive|marked|severe"
+    r"|diffuse"
+)
 
 
 @dataclass
@@ -81,7 +88,7 @@ class Phrase:
 
     @property
     def is_alternative(self) -> bool:
-        return self.joint.endswith("or")
+        return self.joint.endswith("or") or (self.joint == "/" and not self.is_detailed)
 
     @property
     def stands_alone(self) -> bool:
@@ -120,9 +127,9 @@ def _phrases(clause: str) -> list[Phrase]:
     parts = ["", *JOINT.split(FALSE_DENIAL.sub("stable", clause))]
     phrases: list[Phrase] = []
     for joint, text in zip(parts[::2], parts[1::2], strict=True):
-        # A line that is broken before a finding was named goes on, as in "no pleural\neffusion".
+        # A phrase that is broken before it named a finding goes on, as in "no pleural\neffusion".
         is_open = phrases and not any(p.search(phrases[-1].text) for p in (FINDING, REASSURING))
-        if joint.startswith("\n") and is_open:
+        if joint.startswith(("\n", ":")) and is_open:
             phrases[-1].text += f" {' '.join(text.split())}"
         else:
             phrases.append(Phrase(joint.strip(), " ".join(text.split())))
@@ -134,7 +141,8 @@ def _verdicts(phrases: list[Phrase]) -> Iterator[str]:
     for number, phrase in enumerate(phrases):
         text = phrase.text
         if (word := REASSURING.search(text)) and not DOUBT.search(text):
-            own = FINDING.split(text[: word.start()])[-1]  # not the "not" of "not enlarged"
+            lead = f"{phrase.joint} {text[: word.start()]}"
+            own = FINDING.split(lead)[-1]  # not the "not" of "not enlarged"
             yield ABNORMAL if SPOILER.search(own) else NORMAL
         for finding in FINDING.finditer(text):
             before, after = text[: finding.start()], text[finding.end() :].partition("which")[0]
@@ -174,7 +182,7 @@ def _carried_denial(phrases: list[Phrase], number: int) -> str:
         return UNCLEAR if located else NORMAL
     if own.is_detailed:
         return ABNORMAL
-    is_list = any(one.joint.endswith("and") for one in rest)
+    is_list = len(items) > 1 or any(one.joint.endswith("and") for one in rest)
     return NORMAL if is_list and not any(one.is_detailed for one in items) else UNCLEAR
 
 
