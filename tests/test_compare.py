@@ -33,3 +33,13 @@ def test_an_option_needs_its_effect_in_only_one_variant():
     vary = {"rule": ["", "ill: x > 5"]}
     study = dxkit.compare(lab_table(), vary=vary, rule_column="x=crp", **QUICK)
     assert [bool(part.results["cv"]["rules"]) for part in study.parts.values()] == [False, True]
+
+
+def test_variants_that_call_another_class_positive_are_scored_alike():
+    first, second = dxkit.compare(lab_table(), vary="positive=ill,healthy", **QUICK).results["rows"]
+    assert second["cv"]["auroc"]["value"] == pytest.approx(first["cv"]["auroc"]["value"])
+
+
+def test_a_comparison_says_when_it_ranks_within_folds():
+    table = lab_table().assign(site=np.arange(120) // 2 % 3)
+    assert "within each `site`" in str(dxkit.compare(table, vary="fold=,site", **QUICK))

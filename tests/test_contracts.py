@@ -186,7 +186,7 @@ def test_check_and_fit_both_refuse(kind, options, cohorts):
 
 def test_a_recipes_setting_that_does_not_apply_is_only_noted(cohorts):
     found = dxkit.check(**cohorts["images"], recipe="biomarker")
-    assert found.ok and "The recipe’s `prepare` is not used: it needs --mask." in found.notes
+    assert found.ok and "The recipe’s `prepare` is not used: it needs --mask" in found.notes[-1]
 
 
 @pytest.mark.parametrize("command", sorted(SETTINGS_OF.keys() - {"fit"}))
@@ -198,8 +198,6 @@ def test_the_other_commands_refuse_the_settings_that_they_do_not_take(command, c
     for name in DEFAULTS.keys() - SETTINGS_OF[command] - own_arguments:
         with pytest.raises(dxkit.InputError, match=f"{flag(name)} has no effect"):
             function(*first, table, out=tmp_path / "out", **{name: EFFECTS[name][0]})
-        with pytest.raises(SystemExit, match="2"):
-            cli.main([*command.split("."), *first, str(table), "--out", "x", flag(name), "1"])
 
 
 @pytest.mark.parametrize(
@@ -213,7 +211,12 @@ def test_the_other_commands_refuse_the_settings_that_they_do_not_take(command, c
         "predict MODEL TABLE --encoder .",
         "explain MODEL TABLE --saliency xrai",
         "recalibrate MODEL --prevalence 0.1 --label sex",
+        "curve TABLE --fold sex",
         "curve TABLE --epochs 3",
+        "curve TABLE --label crp>5 --regress --heads linear",
+        "embed IMAGES --seed 1",
+        "fit TABLE --rule ill:crp>5 --rule-column ldh=age",
+        "fit TABLE --inputs sex --scaling range",
         "curve TABLE --encoder resnet18",
         "curve TABLE --test-label sex",
         "curve IMAGES --tune --heads linear",

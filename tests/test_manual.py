@@ -76,10 +76,11 @@ def run_quickly(words, encoder, capsys):
     pairs = [[option, str(value)] for option, value in wanted.items() if option not in words]
     pairs = [pair for pair in pairs if not usage.parse_known_args(words + pair)[1]]
     words = words + ["--overwrite"] * (words[0] == "fit")
-    if cli.main([*words, *chain(*pairs)]):
+    while cli.main([*words, *chain(*pairs)]):
         refused = capsys.readouterr().err
-        pairs = [pair for pair in pairs if f"{pair[0]} has no effect" not in refused]
-        assert cli.main([*words, *chain(*pairs)]) == 0, capsys.readouterr().err
+        kept = [pair for pair in pairs if f"{pair[0]} has no effect" not in refused]
+        assert kept != pairs, refused
+        pairs = kept
 
 
 @pytest.mark.parametrize("page", [*PAGES, "README.md"])

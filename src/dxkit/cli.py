@@ -13,13 +13,11 @@ import msgspec
 
 import dxkit
 from dxkit.errors import InputError, count
-from dxkit.options import SETTINGS_OF, flag
+from dxkit.options import MACHINE, READING, SETTINGS_OF, flag
 from dxkit.progress import log
 from dxkit.recipe import REPEATED, Recipe
 
 SETTINGS = {field.name: field for field in msgspec.structs.fields(Recipe)}
-READING = ("labs", "embeddings", "sheet", "decimal", "dates")
-MACHINE = ("jobs", "device", "cluster")
 STUDY = ("test", "labs", "embeddings", "test_embeddings", "recipe", *SETTINGS_OF["fit"])
 OPTIONS: dict[str, dict[str, Any]] = {
     "test": {"metavar": "TABLE", "help": "external cohort, scored once by the final model"},
@@ -129,6 +127,7 @@ def _command(
         description=text,
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,
+        conflict_handler="resolve",  # a command may give an option a meaning of its own
     )
     sub.set_defaults(command=name)
     for argument, meaning in dict(positional).items():
@@ -137,6 +136,9 @@ def _command(
         sub.add_argument("--out", required=True, metavar=out, help="where to write")
     for option in options:
         sub.add_argument(flag(option), **_option(option))
+    # Unlisted, but parsed, so that the library can say why it refuses them.
+    for option in [one for one in SETTINGS if one not in SETTINGS_OF.get(name, SETTINGS)]:
+        sub.add_argument(flag(option), **_option(option) | {"help": argparse.SUPPRESS})
     return sub
 
 

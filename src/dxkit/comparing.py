@@ -17,7 +17,7 @@ from dxkit.evaluation.performance import Evaluation, Key
 from dxkit.fitting import run_plan
 from dxkit.io.table import TableSource
 from dxkit.machine import Machine
-from dxkit.options import refusals
+from dxkit.options import MACHINE, refusals
 from dxkit.planning import Files, Plan, plan_study
 from dxkit.predictions import Predictions
 from dxkit.prepared import Prepared
@@ -27,7 +27,6 @@ from dxkit.study import Study, overview, require_free
 
 MOST_VARIANTS = 24
 FILES = ("labs", "embeddings", "test_embeddings")
-MACHINE = ("jobs", "device", "cluster")
 
 
 def compare(
@@ -68,13 +67,14 @@ def compare(
     _validate(list(plans.values()))  # all before any, so that the last one's mistake costs no hours
 
     studies, cases = {}, {}
+    classes = _classes(next(iter(plans.values())).training.cohort.schema)
     for title, plan in plans.items():
         log.info("\n%s", title)
         plan.complete(encode=True)
         studies[title] = run_plan(plan)
         (cohorts,) = plan.cohorts.values()
         cases[title] = {
-            name: _scored_cases(studies[title], name, data, plan.recipe)
+            name: _scored_cases(studies[title], name, data, plan.recipe, classes)
             for name, data in zip(("cv", "test"), cohorts, strict=False)
         }
         plan.cohorts.clear()  # and with them the vectors
@@ -82,7 +82,7 @@ def compare(
     recipe = next(iter(plans.values())).recipe
     for name in ("cv", "test"):
         frames = {title: own[name] for title, own in cases.items() if name in own}
-        paired = _paired(studies, name, frames, recipe) if frames else {}
+        paired = _paired(studies, name, frames, recipe, classes) if frames else {}
         for row in results["rows"]:
             row[name] = paired.get(row["title"])
     tables = [study.predictions.assign(variant=title) for title, study in studies.items()]
@@ -111,7 +111,9 @@ def _validate(plans: list[Plan]) -> None:
         problems.add(*plan.problems.found)
     problems.raise_any()
     orders = [_classes(plan.training.cohort.schema) for plan in plans]
-    if any(order != orders[0] and (len(order), len(orders[0])) != (2, 2) for order in orders):
+    if any(
+        set(order) != set(orders[0]) and (len(order), len(orders[0])) != (2, 2) for order in orders
+    ):
         raise InputError(f"The variants have different classes: {listing(map(listing, orders))}.")
 
 
@@ -141,10 +143,13 @@ def _classes(schema: Schema) -> list[str]:
     return sorted(schema.classes, key=lambda name: name == schema.positive)
 
 
-def _scored_cases(study: Study, name: str, data: Prepared, recipe: Recipe) -> pd.DataFrame:
-    """By row of the table: `truth`, `group`, `fold` and the probabilities, in `_classes` order."""
+def _scored_cases(
+    study: Study, name: str, data: Prepared, recipe: Recipe, classes: list[str]
+) -> pd.DataFrame:
+    """By row of the table: `truth`, `group`, `fold` and the probability of each of `classes`."""
     schema, rows = data.cohort.schema, study.predictions[study.predictions["set"] == name]
-    order, labels = _classes(schema), data.cohort.labels
+    order = classes if set(classes) == set(schema.classes) else _classes(schema)
+    labels = data.cohort.labels
     if recipe.test_label and name == "cv":  # perhaps only the external cohort has it
         labels = data.calls.get(recipe.test_label, np.full(len(labels), -1))
     positions = np.array([*map(order.index, schema.classes), -1])
@@ -158,7 +163,11 @@ def _scored_cases(study: Study, name: str, data: Prepared, recipe: Recipe) -> pd
 
 
 def _paired(
-    studies: Mapping[str, Study], name: str, frames: Mapping[str, pd.DataFrame], recipe: Recipe
+    studies: Mapping[str, Study],
+    name: str,
+    frames: Mapping[str, pd.DataFrame],
+    recipe: Recipe,
+    classes: list[str],
 ) -> dict[str, dict[str, Any]]:
     """Each variant's scores on the rows that all of them predicted."""
     rows = reduce(np.intersect1d, (frame.index.to_numpy() for frame in frames.values()))
@@ -177,9 +186,8 @@ def _paired(
     if name == "cv":
         instability = max(study.results["instability"] for study in studies.values())
     predictions = Predictions(models, labels, groups, folds if np.any(folds) else None, instability)
-    classes = tuple(_classes(next(iter(studies.values())).model.stored.schema))
     evaluation = Evaluation(
-        predictions, Schema(classes, None, (), ()), recipe.resamples, recipe.seed
+        predictions, Schema(tuple(classes), None, (), ()), recipe.resamples, recipe.seed
     )
 
     auprc: Key = ("auprc", 1) if len(classes) == 2 else "auprc_macro"

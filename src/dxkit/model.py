@@ -13,7 +13,7 @@ from dxkit.cohort.labs import join_labs
 from dxkit.cohort.schema import MEASUREMENTS
 from dxkit.cohort.vectors import join_embeddings
 from dxkit.encoders.weights import locate
-from dxkit.errors import InputError, Problems
+from dxkit.errors import InputError, Problems, suggestion
 from dxkit.heads.scaling import TableScaler
 from dxkit.inputs import InputReader, Matrix
 from dxkit.io.archive import write_archive
@@ -21,7 +21,7 @@ from dxkit.io.files import require_output
 from dxkit.io.numbers import NumberReader
 from dxkit.io.table import TableSource, is_workbook, read_table, write_csv
 from dxkit.machine import Machine
-from dxkit.options import Need, is_no_request, refusals, refuse_idle
+from dxkit.options import MACHINE, READING, Need, is_no_request, refusals, refuse_idle
 from dxkit.predictions import joined_findings, prediction_columns
 from dxkit.progress import log
 from dxkit.recipe import make_recipe
@@ -225,7 +225,10 @@ def load(
 
 def open_model(model: str | Path | Model, options: dict[str, Any]) -> tuple[Model, dict[str, Any]]:
     """The model, loaded with those options that `load` takes, and the other options."""
-    loading = {k: options[k] for k in ("encoder", "jobs", "device", "cluster") if k in options}
+    known = ("encoder", *MACHINE, *READING)
+    if unknown := [name for name in options if name not in known]:
+        raise InputError(f"There is no option `{unknown[0]}`. {suggestion(unknown[0], known)}")
+    loading = {name: value for name, value in options.items() if name not in READING}
     rest = {key: value for key, value in options.items() if key not in loading}
     asked = [k for k, value in loading.items() if value is not None and not is_no_request(k, value)]
     if isinstance(model, Model):

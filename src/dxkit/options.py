@@ -14,6 +14,9 @@ from dxkit.errors import InputError
 from dxkit.recipe import Recipe
 
 DEFAULTS = msgspec.structs.asdict(Recipe())
+MACHINE = ("jobs", "device", "cluster")
+READING = ("labs", "embeddings", "sheet", "decimal", "dates")
+"""The options for the new cases of a trained model."""
 _IMAGES = ("inputs", "ignore", "sheet", "mask", "prepare", "channel")
 _ENCODING = ("encoder", "image_size", "pooling", "precision")
 _OF_FIT_ALONE = (
@@ -49,12 +52,12 @@ class Need(StrEnum):
     LABS = "--labs"
     TEST = "--test"
     TABLE = "a table of cases"
-    MEASUREMENTS = "a numeric or categorical column"
+    MEASUREMENTS = "a numeric column"
     SEVERAL_INPUTS = "two inputs, such as images and measurements, or two stains"
     SEVERAL_COLUMNS = "2 to 200 columns to learn from"
     IMAGES = "a column of images"
-    MASKS = "--mask"
-    SEEN_MASKS = "another --prepare than whole"
+    MASKS = "--mask to make the channels from"
+    SEEN_MASKS = "a --prepare that shows the encoder the mask"
     STAINS = "images that are read as stains (--prepare stain)"
     SEVERAL_ITEMS = "cases with several images, slices or objects"
     TUNING = "--tune"
@@ -62,7 +65,8 @@ class Need(StrEnum):
     FROZEN_INPUT = "an input that is not fine-tuned"
     DRAWN_FOLDS = "folds that dxkit draws, and --fold gives them"
     READERS = "--readers"
-    RULES = "--rule"
+    RULES = "a --rule that uses each name"
+    REGRESSING_STRATEGY = "default, regression or fine-tuned among --heads"
     OTHER_LABEL = "--test-label"
     LAB_MODEL = "a model that learned from --labs"
     VECTOR_MODEL = "a model that learned from embeddings made elsewhere"
@@ -70,10 +74,7 @@ class Need(StrEnum):
 
 
 NEEDED_BY = {
-    Need.TABLE: (
-        *("label", "labs", "embeddings", "sheet", "decimal", "dates"),
-        *("encoder", "device", "cluster"),
-    ),
+    Need.TABLE: ("label", *READING, "encoder", "device", "cluster"),
     Need.WORKBOOK: ("sheet",),
     Need.LABS: ("index_time", "days_before", "days_after", "dates"),
     Need.TEST: ("test_embeddings",),
@@ -86,6 +87,7 @@ NEEDED_BY = {
     Need.SEVERAL_ITEMS: ("pool",),
     Need.TUNING: ("epochs", "layers", "learning_rate", "patience", "hidden"),
     Need.TUNED_STRATEGY: ("tune",),
+    Need.REGRESSING_STRATEGY: ("regress",),
     Need.FROZEN_INPUT: ("heads", "maps"),
     Need.DRAWN_FOLDS: ("folds",),
     Need.READERS: ("margin",),

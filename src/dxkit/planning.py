@@ -22,6 +22,7 @@ from dxkit.machine import Machine
 from dxkit.options import Has, Need, asked_for, idle_options, refusals
 from dxkit.prepared import Prepared, each_finding, read_cohorts, read_inputs, read_tables
 from dxkit.recipe import Recipe, make_recipe
+from dxkit.rules.applying import uses_each_mapping
 
 TRIAL_WIDTH = 64
 
@@ -72,14 +73,14 @@ class Plan:
             Need.WORKBOOK: is_workbook(files.table) or is_workbook(files.test),
             Need.LABS: files.labs is not None,
             Need.TEST: files.test is not None,
-            Need.MEASUREMENTS: bool(schema.features),
+            Need.MEASUREMENTS: any(not feature.levels for feature in schema.features),
             Need.SEVERAL_INPUTS: len(schema.inputs) + measured > 1,
             Need.SEVERAL_COLUMNS: 1 < len(schema.columns) + measured <= MOST_COLUMNS,
             Need.TUNING: recipe.tune,
             Need.FROZEN_INPUT: frozen > 0,
             Need.DRAWN_FOLDS: not recipe.fold,
             Need.READERS: bool(recipe.readers),
-            Need.RULES: bool(recipe.rule or cohort.cases.table.spent),  # or a derived label
+            Need.RULES: uses_each_mapping(recipe),
         }
 
     @property
@@ -170,7 +171,7 @@ def _conflicts(plan: Plan) -> Sequence[str]:
     recipe, encodings, found = plan.recipe, plan.reader.encodings, []
     whole_scans = any(isinstance(one.preparation, Scan) for one in encodings.values())
     if recipe.tune and (whole_scans or not encodings):
-        found.append("--tune needs pictures, or the slices of a scan (--prepare masked).")
+        found.append("Fine-tuning needs pictures, or the slices of a scan (--prepare masked).")
     if "regression" in plan.heads and not recipe.regress:
         found.append("The head `regression` needs --regress.")
     for training, *_ in plan.cohorts.values():

@@ -29,6 +29,9 @@ from dxkit.splits import Split, drawing_order, hold_out, inner_splits
 from dxkit.study import Study, require_free
 
 DEFAULT, PROBE = "default", "probe"
+NO_IMAGES = "no encoder"
+REGRESSING = (DEFAULT, TUNED, "regression")
+"""The strategies that `--regress` changes."""
 SIZES = (8, 16, 32, 64, 128, 256)
 REPEATS = 10
 
@@ -82,7 +85,8 @@ def curve(
     for title, name in _encoders(encoder, chosen).items():
         for pooling in {"last" if one == PROBE else chosen.pooling for one in strategies}:
             own = replace(shared, encoder=name, pooling=pooling)
-            loaded[title, pooling] = _read(Files(table, test, labs), own, options, machine)
+            found = _read(Files(table, test, labs), own, options, machine)
+            loaded[title if found[0].encodings else NO_IMAGES, pooling] = found
     _, training, testing = next(iter(loaded.values()))
     labels, cases = training.cohort.labels, np.arange(len(training.cohort.labels))
     split = (
@@ -142,6 +146,7 @@ def _read(
             **plan.has,
             Need.FROZEN_INPUT: True,  # here each of the heads is a strategy by itself
             Need.TUNED_STRATEGY: recipe.tune,
+            Need.REGRESSING_STRATEGY: bool({*options.get("heads", [DEFAULT])} & {*REGRESSING}),
             Need.OTHER_LABEL: bool(recipe.test_label),
         }
         refuse_idle(options, has)
@@ -204,7 +209,7 @@ def _run(
         training.groups,
         choose_heads(names),
         recipe,
-        training.amounts,
+        training.amounts if strategy in REGRESSING else None,
     )
     if not recipe.tune:
         return reader.machine.map(partial(_learn, whole, scored, truth), draws, strategy, "draws")

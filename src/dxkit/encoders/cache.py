@@ -80,7 +80,7 @@ class Records:
         self._path, self._today = folder() / DATABASE, int(time.time() // DAY)
         self._db = sqlite3.connect(":memory:")
         self._open()
-        if not self._path.exists():  # it was damaged
+        if not self._path.exists():  # it was damaged, and so removed
             self._open()
 
     def _open(self) -> None:

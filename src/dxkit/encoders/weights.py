@@ -11,6 +11,7 @@ import numpy as np
 
 from dxkit.arrays import Array
 from dxkit.errors import InputError
+from dxkit.extras import import_extra
 from dxkit.io.archive import read_archive, write_archive
 from dxkit.io.files import checksum
 from dxkit.io.telemetry import silence
@@ -211,7 +212,13 @@ def absence(name: str) -> str | None:
     absent = f"The weights of `{name}` are not on this machine"
     if is_offline_mode():
         raise InputError(f"{absent}, and HF_HUB_OFFLINE is set. {_how_to_copy(name, revision)}")
-    return f"{absent}. `fit` will download them. {_how_to_copy(name, revision)}"
+    note = f"{absent}. `fit` will download them. {_how_to_copy(name, revision)}"
+    if not name.startswith("timm/"):
+        try:
+            import_extra("transformers", "Unless it is a timm model, it")
+        except InputError as error:
+            note += f" {error}"
+    return note
 
 
 def _files(folder: Path) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
@@ -81,6 +82,17 @@ def _mapping(recipe: Recipe, is_column: Callable[[str], object]) -> dict[str, tu
         column = whole if is_column(whole) else match["column"]
         mapped[plain(match["name"])] = (column, match["unit"] or "")
     return mapped
+
+
+def uses_each_mapping(recipe: Recipe) -> bool:
+    """Whether every name of `--rule-column` is in a rule, or in a label that is a condition."""
+    used: set[str] = set()
+    for text in recipe.rule:
+        body = text.removesuffix("?").rpartition(":")[2].strip()
+        with suppress(InputError):  # one that cannot be read is reported when it is applied
+            used |= set(map(plain, Condition(RULES.get(body.lower(), (body,))[-1]).names))
+    names = (plain(text.partition("=")[0]) for text in recipe.rule_column)
+    return all(name in used or name in plain(recipe.label) for name in names)
 
 
 def rule_columns(recipe: Recipe, schema: Schema) -> list[str]:
