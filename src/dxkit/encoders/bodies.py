@@ -121,7 +121,11 @@ def load_body(encoder: Encoder) -> Timm | Transformers:
     folder = weights.locate(encoder)
     body = (Timm if weights.is_timm(folder) else Transformers)(encoder, folder)
     if encoder.learned and body.load_state_dict(encoder.learned.state(), False).unexpected_keys:
-        raise InputError(f"The encoder `{encoder.name}` was trained with another --pooling.")
+        library = "timm" if isinstance(body, Timm) else "transformers"
+        raise InputError(
+            f"The encoder `{encoder.name}` was trained with another --pooling, or with a version "
+            f"of {library} that names its layers otherwise."
+        )
     return body
 
 
