@@ -14,6 +14,8 @@ from synthetic import auroc, lab_table, picture_table, probabilities, quick_fit
 import dxkit
 from dxkit.curves.reading import savings
 from dxkit.encoders import weights
+from dxkit.nets import augment
+from dxkit.nets.loop import Training
 from dxkit.nets.losses import supcon, supcon_of_findings
 from dxkit.nets.quick import Quick
 from dxkit.training import contrastive
@@ -29,8 +31,11 @@ def test_the_loss_of_findings_is_supcon_for_classes_and_masks_the_unknown():
     torch.testing.assert_close(supcon_of_findings(x, unknown, 0.1), supcon(x, labels, 0.1))
 
 
-@pytest.mark.parametrize("name", ["test_efficientnet", "test_resnet", "resnetv2_18"])
-def test_folding_batch_norms_keeps_values_and_gradients(name):
+# In a pre-activation ResNet, 9 of the 17 batch norms follow a sum or a pooling, not a convolution.
+@pytest.mark.parametrize(
+    ("name", "unfolded"), [("test_efficientnet", 0), ("test_resnet", 0), ("resnetv2_18", 9)]
+)
+def test_folding_batch_norms_keeps_values_and_gradients(name, unfolded, monkeypatch):
     class Pixels(torch.nn.Sequential):
         def forward(self, pixels):
             return super().forward(pixels.permute(0, 3, 1, 2) / 255)
@@ -48,6 +53,11 @@ def test_folding_batch_norms_keeps_values_and_gradients(name):
     expected = gradients(network.eval())
     quick = Quick(network, 32, torch.device("cpu"), "f32")
     assert (gradients(quick) - expected).norm() < 1e-3 * expected.norm()
+
+    calls = []
+    monkeypatch.setattr(torch, "batch_norm", lambda x, *_: calls.append(1) or x)
+    quick(pixels)
+    assert len(calls) == unfolded
 
 
 @pytest.fixture(scope="module")
@@ -193,3 +203,24 @@ def test_a_hidden_layer_learns_from_the_frozen_vectors_before_any_epoch(encoder,
     idle = {"tune": True, "epochs": 1, "learning_rate": 1e-9, "folds": 2, "inputs": "image"}
     study = dxkit.fit(picture_study / "cohort.csv", hidden=64, saliency="none", **idle, **encoder)
     assert study.results["cv"]["metrics"]["log_loss"]["value"] < 0.4
+
+
+@pytest.mark.parametrize("regress", [False, True], ids=["classes", "regression"])
+def test_fine_tuning_lowers_its_loss(regress, encoder, tmp_path, monkeypatch):
+    """The head starts from the frozen vectors, so a good score alone shows no training."""
+    runs, run = [], Training.run
+
+    def recorded(self, next_loss):
+        runs.append(losses := [])
+        for loss in run(self, next_loss):
+            losses.append(loss)
+            yield loss
+
+    monkeypatch.setattr(Training, "run", recorded)
+    monkeypatch.setattr(augment, "draw", lambda random, size: np.zeros((size, 8), np.float32))
+    table = picture_table(tmp_path, 20).assign(level=np.random.default_rng(0).lognormal(6, 1, 20))
+    table.to_csv(tmp_path / "t.csv", index=False)
+    options = {"label": "level > 400", "regress": regress, "inputs": "image", "saliency": "none"}
+    training = {"tune": True, "epochs": 20, "patience": 20, "learning_rate": 0.002, "folds": 2}
+    dxkit.fit(tmp_path / "t.csv", resamples=100, **options, **training, **encoder)
+    assert len(runs) == 3 and all(losses[-1] < 0.9 * losses[0] for losses in runs)
