@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from scipy.stats import spearmanr
 
 import dxkit
+from dxkit.encoders.runtime import build_network
 from dxkit.encoders.weights import Learned
 from dxkit.saliency.explainer import Explainer
 from dxkit.saliency.gradients import Gradients
@@ -59,7 +60,7 @@ def xrai(options):
         encoding.preparation,
         1,
     )
-    stock, quick = encoding.encoder.build(), Gradients(encoding.encoder, "cpu", "f32")
+    stock, quick = build_network(encoding.encoder), Gradients(encoding.encoder, "cpu", "f32")
 
     def slopes(vector):
         return target.gradient(vector[None])[0]
@@ -98,7 +99,7 @@ def randomised(options):
     torch.manual_seed(0)
     state = {
         name: one.flatten()[torch.randperm(one.numel())].view(one.shape)
-        for name, one in encoder.build().body.named_parameters()
+        for name, one in build_network(encoder).body.named_parameters()
         if one.ndim == 4
     }
     shuffled = replace(encoder, learned=Learned.of(state, "shuffled"))

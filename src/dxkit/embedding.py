@@ -12,7 +12,7 @@ from dxkit.io.table import TableSource, read_table
 from dxkit.machine import Machine
 from dxkit.options import asked_for
 from dxkit.recipe import Recipe, make_recipe
-from dxkit.unlabelled import read_pictures, refuse_idle_options
+from dxkit.unlabelled import read_pictures
 
 ROW_GROUP = 256
 
@@ -46,7 +46,7 @@ def embed(
     cases = read_pictures(source, chosen, problems)
     if chosen.patient and chosen.patient != "none" and not source.find(chosen.patient):
         problems.add(source.absent(chosen.patient, "--patient"))
-    refuse_idle_options(options, table, cases, reader)
+    reader.refuse_idle(options, table, cases)
     matrices = reader.read(cases, problems)
     problems.raise_any()
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -14,14 +15,15 @@ from dxkit.encoders import weights
 from dxkit.encoders.runtime import find_device, open_runtime
 from dxkit.errors import Problems
 from dxkit.io.sources import Source
+from dxkit.io.table import TableSource, is_workbook
 from dxkit.items import embedder
 from dxkit.items.embedder import Sight
 from dxkit.items.encoding import NO_ENCODER, Encoding, plan_encoding, usual_size
-from dxkit.items.pictures import Anatomy
+from dxkit.items.pictures import Anatomy, Whole
 from dxkit.items.scans import Slices
 from dxkit.items.stains import Stain
 from dxkit.machine import Machine
-from dxkit.options import Has, Need
+from dxkit.options import Has, Need, refuse_idle
 from dxkit.recipe import Recipe
 
 
@@ -108,6 +110,13 @@ class InputReader:
                 for one in preparations
             ),
         }
+
+    def refuse_idle(self, options: Mapping[str, Any], table: TableSource, cases: Cases) -> None:
+        """For `embed` and `pretrain`, where a mask that the encoder does not see is of no use."""
+        self.plan(cases)
+        seen = not all(isinstance(one.preparation, Whole) for one in self.encodings.values())
+        has = {**self.has(cases), Need.WORKBOOK: is_workbook(table), Need.SEEN_MASKS: seen}
+        refuse_idle(options, has)
 
     def try_encoders(self, download: bool) -> list[str]:
         """Load each planned column's encoder. Without `download`, note weights that are absent."""

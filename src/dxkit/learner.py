@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from sklearn.exceptions import ConvergenceWarning
 
 from dxkit.arrays import Array, blocks, prevalence
+from dxkit.cohort.biomarker import Amounts
 from dxkit.cohort.schema import MEASUREMENTS, Schema
 from dxkit.combining import DELIVERED, Scores, Stack, Stacker, Title
 from dxkit.decisions import fit_decisions
@@ -22,7 +23,7 @@ from dxkit.heads.catalogue import Head
 from dxkit.heads.familiarity import Familiarity
 from dxkit.heads.foreign import Fitted
 from dxkit.heads.scaling import Scaler, Standardiser, TableScaler
-from dxkit.heads.task import Amounts, Task
+from dxkit.heads.task import Task
 from dxkit.heads.typicality import Typicality
 from dxkit.inputs import Matrix
 from dxkit.machine import Machine

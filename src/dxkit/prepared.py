@@ -10,13 +10,13 @@ import pandas as pd
 from msgspec.structs import replace
 
 from dxkit.arrays import Array
+from dxkit.cohort.biomarker import Amounts
 from dxkit.cohort.groups import in_both, link, row_marks
 from dxkit.cohort.labelled import MIN_PATIENTS, Cohort, read_cohort, read_external
 from dxkit.cohort.labs import join_labs
 from dxkit.cohort.vectors import join_embeddings
 from dxkit.encoders.weights import resolve
 from dxkit.errors import InputError, Problems, listing
-from dxkit.heads.task import Amounts
 from dxkit.inputs import InputReader, Matrix
 from dxkit.io.table import Table, TableSource, read_table
 from dxkit.items.copies import picture_marks

@@ -22,7 +22,7 @@ from dxkit.options import asked_for
 from dxkit.progress import log
 from dxkit.recipe import Recipe, make_recipe
 from dxkit.rules.labels import derive_label, findings_of, label_of
-from dxkit.unlabelled import read_pictures, refuse_idle_options
+from dxkit.unlabelled import read_pictures
 
 LEAST_PICTURES = 8
 
@@ -60,7 +60,7 @@ def pretrain(
         log.info("%s without a label or a picture: %s.", count(len(left), "row"), rows)
     files = [own if known else [] for own, known in zip(files, labelled, strict=True)]
     reader = InputReader(replace(chosen, precision="f32"), machine)  # nothing is embedded here
-    refuse_idle_options(options, table, cases, reader)
+    reader.refuse_idle(options, table, cases)
     encoding = reader.settle(name, [one for own in files for one in own])
 
     with Spool() as spool:

@@ -1,8 +1,5 @@
 """The pictures of a table, for the commands that need no cohort around them."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
 from dxkit.cohort.cases import Cases, read_cases
@@ -10,22 +7,9 @@ from dxkit.cohort.columns import is_mask_name, mask_columns
 from dxkit.cohort.files import looks_like_pictures
 from dxkit.cohort.schema import Schema
 from dxkit.errors import InputError, Problems, listing
-from dxkit.inputs import InputReader
 from dxkit.io.numbers import NumberReader
-from dxkit.io.table import Table, TableSource, is_workbook
-from dxkit.items.pictures import Whole
-from dxkit.options import Need, refuse_idle
+from dxkit.io.table import Table
 from dxkit.recipe import Recipe, split_pair
-
-
-def refuse_idle_options(
-    options: Mapping[str, Any], table: TableSource, cases: Cases, reader: InputReader
-) -> None:
-    """For `embed` and `pretrain`, where a mask that the encoder does not see is of no use."""
-    reader.plan(cases)
-    seen = not all(isinstance(one.preparation, Whole) for one in reader.encodings.values())
-    has = {**reader.has(cases), Need.WORKBOOK: is_workbook(table), Need.SEEN_MASKS: seen}
-    refuse_idle(options, has)
 
 
 def read_pictures(table: Table, recipe: Recipe, problems: Problems, single: bool = False) -> Cases:

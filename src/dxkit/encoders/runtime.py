@@ -13,29 +13,23 @@ import numpy as np
 
 from dxkit.arrays import Array
 from dxkit.encoders import cache
+from dxkit.encoders.weights import Encoder
 from dxkit.errors import InputError
 from dxkit.io.telemetry import silence
 from dxkit.progress import log
+from dxkit.segmentation.segmenter import ANY_SIDE, Segmenter
 
 MOST_OPEN = 8
-ANY_SIDE = -1
+Design = Encoder | Segmenter
+"""What is enough to build a network, and to recognise it."""
 
 
-class Design(Protocol):
-    """An encoder or a segmenter: enough to build its network, and to recognise it."""
+def build_network(design: Design) -> Any:
+    """A torch module, whose method `outputs` gives its result and then any feature maps."""
+    from dxkit.encoders.network import PooledNetwork
+    from dxkit.segmentation.unet import UNet
 
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def identity(self) -> tuple[object, ...]: ...
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """The rows and columns that it takes, or `ANY_SIDE`."""
-
-    def build(self) -> Any:
-        """A torch module, whose method `outputs` gives its result and then any feature maps."""
+    return PooledNetwork(design) if isinstance(design, Encoder) else UNet.stored(design)
 
 
 class Runtime(Protocol):
@@ -186,7 +180,7 @@ class OpenVino:
         import torch
         from torch.export import Dim, export
 
-        example, network = torch.from_numpy(self._example()), design.build()
+        example, network = torch.from_numpy(self._example()), build_network(design)
         network.forward = network.outputs
         free = {axis: Dim.AUTO for axis, side in enumerate(design.shape, 1) if side == ANY_SIDE}
         with warnings.catch_warnings(action="ignore"):
@@ -212,7 +206,7 @@ class Torch:
     def load(self) -> None:
         with self._lock:
             if self._network is None:
-                self._network = self._design.build().to(self._device)
+                self._network = build_network(self._design).to(self._device)
 
     def __call__(self, pixels: list[Array], precision: str) -> Array:
         return self._run(pixels, precision, 1)[0]

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -16,9 +16,6 @@ from dxkit.io.archive import read_archive, write_archive
 from dxkit.io.files import checksum
 from dxkit.io.telemetry import silence
 from dxkit.progress import log
-
-if TYPE_CHECKING:
-    from dxkit.encoders.network import PooledNetwork
 
 WEIGHTS, CONFIG, PREPROCESSOR = "model.safetensors", "config.json", "preprocessor_config.json"
 HUB = "https://huggingface.co"
@@ -91,11 +88,6 @@ class Encoder(msgspec.Struct, frozen=True):
     @property
     def shape(self) -> tuple[int, int]:
         return self.size, self.size
-
-    def build(self) -> "PooledNetwork":
-        from dxkit.encoders.network import PooledNetwork
-
-        return PooledNetwork(self)
 
 
 class _File(msgspec.Struct):

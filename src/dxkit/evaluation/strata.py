@@ -7,12 +7,12 @@ import numpy as np
 
 from dxkit import metrics
 from dxkit.arrays import Array
+from dxkit.cohort.biomarker import Amounts
 from dxkit.cohort.labelled import Cohort
 from dxkit.cohort.side import is_about_acquisition, side_columns
 from dxkit.evaluation.against_rules import against_calls
 from dxkit.evaluation.intervals import NOT_ESTIMABLE
 from dxkit.evaluation.performance import Evaluation
-from dxkit.heads.task import Amounts
 from dxkit.rules.language import UNKNOWN
 
 MOST_SUBGROUPS = 20

@@ -6,24 +6,10 @@ from typing import Any
 import numpy as np
 
 from dxkit.arrays import Array
+from dxkit.cohort.biomarker import Amounts
 
 LIKENESS = 0.3
 """The correlation that is assumed between two cases of one patient."""
-
-
-@dataclass
-class Amounts:
-    """The biomarker behind a label of no and yes, on a logarithmic scale."""
-
-    name: str
-    logs: Array
-    """Base 10. A value beyond an assay limit counts as the limit."""
-    cut: float
-    above: bool
-    """Whether the label is yes above the cut."""
-
-    def take(self, cases: Array) -> "Amounts":
-        return Amounts(self.name, self.logs[cases], self.cut, self.above)
 
 
 @dataclass

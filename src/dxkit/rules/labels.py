@@ -6,10 +6,10 @@ import numpy as np
 
 from dxkit.arrays import Array
 from dxkit.cohort import categories
+from dxkit.cohort.biomarker import Amounts
 from dxkit.cohort.cases import Cases
 from dxkit.cohort.schema import Schema
 from dxkit.errors import InputError, count, listing
-from dxkit.heads.task import Amounts
 from dxkit.io.numbers import NumberReader
 from dxkit.io.table import Table
 from dxkit.recipe import Recipe

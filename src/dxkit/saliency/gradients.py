@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from dxkit.arrays import Array
+from dxkit.encoders.network import PooledNetwork
 from dxkit.encoders.weights import Encoder
 from dxkit.nets.quick import Quick
 
@@ -18,7 +19,7 @@ class Gradients:
     """Keeps an encoder loaded. Threads may share it, and take turns."""
 
     def __init__(self, encoder: Encoder, device: str, precision: str) -> None:
-        self._network = Quick(encoder.build(), encoder.size, torch.device(device), precision)
+        self._network = Quick(PooledNetwork(encoder), encoder.size, torch.device(device), precision)
         self._lock = threading.Lock()
 
     def integrated(self, pixels: Array, slopes: Callable[[Array], Array]) -> Array:

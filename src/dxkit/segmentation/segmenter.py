@@ -1,5 +1,6 @@
 """A trained U-Net as plain data, and applying it."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,6 @@ import numpy as np
 from PIL import Image
 
 from dxkit.arrays import Array
-from dxkit.encoders.runtime import ANY_SIDE, Runtime
 from dxkit.encoders.weights import Learned
 from dxkit.errors import UnreadablePictureError
 from dxkit.io.archive import read_archive
@@ -16,6 +16,7 @@ from dxkit.io.picture import square
 
 FORMAT = 1
 STRIDE = 32
+ANY_SIDE = -1
 MAX_WORKING_PIXELS = 2048 * 2048
 SPECK = 0.1
 """A piece this much smaller than a structure's largest is not counted, or not kept."""
@@ -55,21 +56,20 @@ class Segmenter(msgspec.Struct, frozen=True):
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The rows and columns that the network takes."""
         return (self.size or ANY_SIDE,) * 2
 
-    def build(self) -> Any:
-        from dxkit.segmentation.unet import UNet
+    def __call__(self, picture: Image.Image, run: Callable[[list[Array], str], Array]) -> Array:
+        """The structure at each pixel of the picture, from 1, and 0 for none.
 
-        return UNet.stored(self)
-
-    def __call__(self, picture: Image.Image, runtime: Runtime) -> Array:
-        """The structure at each pixel of the picture, from 1, and 0 for none."""
+        `run` is the runtime that holds this segmenter's network.
+        """
         if self.channel is not None and picture.mode == "RGB":
             picture = picture.getchannel(min(self.channel, 2))
         pixels = working_pixels(picture, self.size, self.scale)
         rows, columns = pixels.shape[:2]
         padding = [(0, -rows % STRIDE), (0, -columns % STRIDE), (0, 0)]
-        scores = runtime([np.pad(pixels, padding, "edge")], "f32")[0, :, :rows, :columns]
+        scores = run([np.pad(pixels, padding, "edge")], "f32")[0, :, :rows, :columns]
         best, mask = np.zeros(picture.size[::-1], np.float32), np.zeros(picture.size[::-1], "u1")
         for number, plane in enumerate(scores[1:] - scores[0], 1):
             odds = np.asarray(

@@ -43,7 +43,7 @@ class Contrast:
         """`run` names the pictures, labels and settings, so that only the same run resumes."""
         recipe, device = self.recipe, processes.join(where)
         with seeded(recipe.seed, threads):
-            network = self.encoding.encoder.build()
+            network = PooledNetwork(self.encoding.encoder)
             unfreeze(network.body, recipe.layers)
             quick = Quick(network, self.encoding.encoder.size, device, recipe.precision)
             head = nn.Sequential(

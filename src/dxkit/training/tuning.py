@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, l1_loss, normalize
 
 from dxkit.arrays import Array
+from dxkit.encoders.network import PooledNetwork
 from dxkit.encoders.weights import Encoder
 from dxkit.heads.linear import fit_linear, fit_regression
 from dxkit.heads.scaling import LIMIT, Standardiser
@@ -63,7 +64,7 @@ class Tuner:
         """
         recipe, device = self.recipe, processes.join(self.device)
         with seeded(recipe.seed, self.threads):
-            network = self.encoding.encoder.build()
+            network = PooledNetwork(self.encoding.encoder)
             unfreeze(network.body, recipe.layers)
             quick = Quick(network, self.encoding.encoder.size, device, recipe.precision)
             head = _Head(task, scaler, recipe.hidden).to(device)

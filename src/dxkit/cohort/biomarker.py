@@ -1,0 +1,20 @@
+"""The continuous target behind a label such as `NTproBNP > 400`."""
+
+from dataclasses import dataclass
+
+from dxkit.arrays import Array
+
+
+@dataclass
+class Amounts:
+    """The biomarker behind a label of no and yes, on a logarithmic scale."""
+
+    name: str
+    logs: Array
+    """Base 10. A value beyond an assay limit counts as the limit."""
+    cut: float
+    above: bool
+    """Whether the label is yes above the cut."""
+
+    def take(self, cases: Array) -> "Amounts":
+        return Amounts(self.name, self.logs[cases], self.cut, self.above)
