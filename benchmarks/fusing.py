@@ -9,9 +9,9 @@ from sklearn.model_selection import StratifiedGroupKFold as Folds
 from sklearn.model_selection import cross_val_predict
 
 import dxkit
-from dxkit import metrics
 from dxkit.calibration.adaptive import fit_adaptive
 from dxkit.calibration.calibrators import CALIBRATORS
+from dxkit.core import metrics
 from dxkit.io.sources import Source
 from dxkit.items.scans import LUNG_HU
 from dxkit.items.viewing import VIEWS, Viewer, read_scan

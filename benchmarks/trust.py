@@ -9,10 +9,10 @@ from sklearn.metrics import roc_auc_score
 from tables import TABLES
 
 import dxkit
-from dxkit import metrics
 from dxkit.audits.auditing import audit
+from dxkit.core import metrics
+from dxkit.core.machine import Machine
 from dxkit.evaluation.bootstrap import resample
-from dxkit.machine import Machine
 from dxkit.planning import Files, validate
 
 

@@ -6,7 +6,7 @@ from hypothesis import settings
 from synthetic import lab_table, picture_table
 
 import dxkit
-from dxkit.io.telemetry import silence
+from dxkit.core.telemetry import silence
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

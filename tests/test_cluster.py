@@ -9,7 +9,7 @@ from distributed import Client, LocalCluster
 from synthetic import picture_table, quick_fit
 
 import dxkit
-from dxkit.machine import Machine
+from dxkit.core.machine import Machine
 
 
 @pytest.fixture(scope="module")
@@ -44,8 +44,8 @@ def test_a_worker_that_is_killed_midway_loses_nothing(cluster):
 
 @pytest.mark.parametrize("workers", [0, 1], ids=["from the start", "midway"])
 def test_a_cluster_without_a_worker_says_so(workers, monkeypatch):
-    monkeypatch.setattr("dxkit.cluster.WORKER_SECONDS", 1)
-    monkeypatch.setattr("dxkit.cluster.CHECK_SECONDS", 1)
+    monkeypatch.setattr("dxkit.core.cluster.WORKER_SECONDS", 1)
+    monkeypatch.setattr("dxkit.core.cluster.CHECK_SECONDS", 1)
     with LocalCluster(
         host="127.0.0.1", n_workers=workers, dashboard_address="127.0.0.1:0"
     ) as running:

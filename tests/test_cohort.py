@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 from synthetic import lab_table, picture_table, quick_fit
 
 import dxkit
-from dxkit.recipe import make_recipe
+from dxkit.core.recipe import make_recipe
 
 
 def test_ids_dates_and_free_text_are_not_inputs():

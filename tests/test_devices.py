@@ -6,7 +6,7 @@ from synthetic import picture_table, quick_fit
 
 import dxkit
 from dxkit.encoders import runtime
-from dxkit.nets import quick
+from dxkit.nn import folding as quick
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
 
 import dxkit
-from dxkit.errors import UnreadablePictureError
+from dxkit.core.errors import UnreadablePictureError
 from dxkit.io.dicom import read_dicom
 from dxkit.io.picture import show, square
 

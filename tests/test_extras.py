@@ -9,7 +9,7 @@ import pytest
 from synthetic import lab_table
 
 import dxkit
-from dxkit.extras import EXTRAS
+from dxkit.core.extras import EXTRAS
 
 FIXTURES = Path(__file__).with_name("fixtures")
 

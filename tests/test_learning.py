@@ -13,7 +13,7 @@ from sklearn.tree import DecisionTreeRegressor
 from synthetic import auroc, lab_table, probabilities, quick_fit
 
 import dxkit
-from dxkit.arrays import log_softmax, softmax
+from dxkit.core.arrays import log_softmax, softmax
 from dxkit.fusion import fit_fusion
 from dxkit.heads import foreign, linear, scaling, trees
 from dxkit.heads.catalogue import HEADS

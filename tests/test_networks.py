@@ -11,7 +11,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import dxkit
 from dxkit.heads.networks import _Dense
 from dxkit.heads.scorers import Network
-from dxkit.nets.losses import supcon
+from dxkit.nn.losses import supcon
 
 
 @given(st.integers(0, 1000), st.sampled_from([0.07, 0.3]))

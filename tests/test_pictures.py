@@ -12,13 +12,13 @@ from PIL import Image
 from synthetic import picture_table, probabilities
 
 import dxkit
+from dxkit.core.errors import UnreadablePictureError
+from dxkit.core.machine import Machine
 from dxkit.encoders import runtime, weights
-from dxkit.errors import UnreadablePictureError
 from dxkit.io.picture import show, square
 from dxkit.io.sources import Source
 from dxkit.items import embedder
 from dxkit.items.encoding import Encoding
-from dxkit.machine import Machine
 
 RAMP = np.arange(64, dtype=np.uint8).reshape(8, 8) * 4
 

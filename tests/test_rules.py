@@ -11,7 +11,7 @@ from synthetic import lab_table, quick_fit
 import dxkit
 from dxkit.cohort.cases import read_cases
 from dxkit.cohort.schema import Schema
-from dxkit.errors import Problems
+from dxkit.core.errors import Problems
 from dxkit.evaluation.against_rules import at_specificity
 from dxkit.io.numbers import NumberReader
 from dxkit.io.table import read_table

@@ -8,7 +8,7 @@ from scipy.special import logit
 from sklearn.metrics import roc_auc_score
 from synthetic import auroc, quick_fit
 
-from dxkit.splits import assign_folds, nested_splits
+from dxkit.core.splits import assign_folds, nested_splits
 
 
 def sites(each, seed):

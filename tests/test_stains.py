@@ -12,9 +12,9 @@ from synthetic import auroc, probabilities, quick_fit
 from test_pictures import saved
 
 import dxkit
+from dxkit.core.errors import UnreadablePictureError
 from dxkit.demos.radiographs import chest
 from dxkit.demos.stains import field, outlined_fields, stain_cohort
-from dxkit.errors import UnreadablePictureError
 from dxkit.io.planes import as_structures, find_levels, read_mask
 from dxkit.io.sources import Loaded
 from dxkit.items.item import Setting

@@ -8,17 +8,17 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics as sk
 
-from dxkit import metrics
-from dxkit.arrays import log_softmax, softmax
 from dxkit.calibration.blend import fit_blend
 from dxkit.cohort.schema import Schema
+from dxkit.core import metrics
+from dxkit.core.arrays import log_softmax, softmax
+from dxkit.core.splits import assign_folds, drawing_order, hold_out_splits, nested_splits
 from dxkit.evaluation.bootstrap import resample
 from dxkit.evaluation.curves import class_curves
 from dxkit.evaluation.delong import delong
 from dxkit.evaluation.intervals import Intervals
 from dxkit.evaluation.performance import Evaluation
 from dxkit.predictions import Predictions
-from dxkit.splits import assign_folds, drawing_order, hold_out_splits, nested_splits
 
 seeds = st.integers(0, 10_000)
 

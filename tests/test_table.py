@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dxkit.errors import InputError
+from dxkit.core.errors import InputError
 from dxkit.io.numbers import NumberReader
 from dxkit.io.table import read_table, write_csv
 

@@ -14,10 +14,10 @@ from synthetic import auroc, lab_table, picture_table, probabilities, quick_fit
 import dxkit
 from dxkit.curves.reading import savings
 from dxkit.encoders import weights
-from dxkit.nets import augment
-from dxkit.nets.loop import Training
-from dxkit.nets.losses import supcon, supcon_of_findings
-from dxkit.nets.quick import Quick
+from dxkit.nn import augment
+from dxkit.nn.folding import Quick
+from dxkit.nn.loop import Training
+from dxkit.nn.losses import supcon, supcon_of_findings
 from dxkit.training import contrastive
 
 
@@ -93,7 +93,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(archive, encoder, tmp_pa
 
 GRADIENTS = """
 import os, sys, torch, dxkit
-from dxkit.nets import loop
+from dxkit.nn import loop
 step = torch.optim.AdamW.step
 def note(self):
     flat = [p.grad.flatten() for g in self.param_groups for p in g["params"] if p.grad is not None]

@@ -14,8 +14,8 @@ from synthetic import auroc, probabilities, quick_fit
 from test_dicom import dicom
 
 import dxkit
+from dxkit.core.errors import UnreadablePictureError
 from dxkit.demos.chests import chest, ct_cohort
-from dxkit.errors import UnreadablePictureError
 from dxkit.io.nifti import read_nifti
 from dxkit.io.series import read_series
 from dxkit.io.volume import Volume, mask_on

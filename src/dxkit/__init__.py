@@ -16,11 +16,12 @@ if TYPE_CHECKING:
     from dxkit.checking import Check as Check
     from dxkit.checking import check as check
     from dxkit.comparing import compare as compare
+    from dxkit.core.errors import InputError as InputError
+    from dxkit.core.recipe import Recipe as Recipe
     from dxkit.curves.running import curve as curve
     from dxkit.demos.running import demo as demo
     from dxkit.embedding import embed as embed
     from dxkit.encoders.cache import cache as cache
-    from dxkit.errors import InputError as InputError
     from dxkit.explaining import explain as explain
     from dxkit.fitting import fit as fit
     from dxkit.heads.networks import ContrastiveClassifier as ContrastiveClassifier
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from dxkit.model import predict as predict
     from dxkit.pretraining import pretrain as pretrain
     from dxkit.recalibrating import recalibrate as recalibrate
-    from dxkit.recipe import Recipe as Recipe
     from dxkit.study import Study as Study
     from dxkit.web.serving import serve as serve
 
@@ -44,10 +44,10 @@ _HOMES = {
     "TemperatureCalibrator": "calibration.calibrators",
     "Check": "checking",
     "ContrastiveClassifier": "heads.networks",
-    "InputError": "errors",
+    "InputError": "core.errors",
     "Model": "model",
     "NetworkClassifier": "heads.networks",
-    "Recipe": "recipe",
+    "Recipe": "core.recipe",
     "Study": "study",
     "cache": "encoders.cache",
     "check": "checking",

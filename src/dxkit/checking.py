@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from dxkit.audits.auditing import audit
-from dxkit.errors import count, listing
+from dxkit.core.errors import count, listing
+from dxkit.core.machine import Machine
+from dxkit.core.recipe import Recipe
 from dxkit.evaluation import cautions
 from dxkit.io.table import TableSource
-from dxkit.machine import Machine
 from dxkit.planning import Files, Plan, validate
 from dxkit.prepared import Prepared
-from dxkit.recipe import Recipe
 
 
 @dataclass

@@ -12,10 +12,10 @@ from typing import Any, get_args
 import msgspec
 
 import dxkit
-from dxkit.errors import InputError, count
-from dxkit.options import MACHINE, READING, SETTINGS_OF, flag
-from dxkit.progress import log
-from dxkit.recipe import REPEATED, Recipe
+from dxkit.core.errors import InputError, count
+from dxkit.core.options import MACHINE, READING, SETTINGS_OF, flag
+from dxkit.core.progress import log
+from dxkit.core.recipe import REPEATED, Recipe
 
 SETTINGS = {field.name: field for field in msgspec.structs.fields(Recipe)}
 STUDY = ("test", "labs", "embeddings", "test_embeddings", "recipe", *SETTINGS_OF["fit"])

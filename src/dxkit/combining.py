@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import replace
 
-from dxkit.arrays import Array, prevalence
 from dxkit.calibration.blend import Blend, fit_blend
+from dxkit.core.arrays import Array, prevalence
+from dxkit.core.recipe import Recipe
+from dxkit.core.splits import inner_splits
 from dxkit.fusion import Fusion, fit_fusion
-from dxkit.recipe import Recipe
-from dxkit.splits import inner_splits
 
 DELIVERED, RAW, ADAPTIVE = "delivered model", "no calibration", "six calibrators"
 Scores = dict[str, Array]

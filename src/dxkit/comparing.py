@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dxkit.arrays import Array
 from dxkit.cohort.groups import link
 from dxkit.cohort.schema import Schema
-from dxkit.errors import InputError, Problems, listing
+from dxkit.core.arrays import Array
+from dxkit.core.errors import InputError, Problems, listing
+from dxkit.core.machine import Machine
+from dxkit.core.options import MACHINE, refusals
+from dxkit.core.progress import log
+from dxkit.core.recipe import Recipe
 from dxkit.evaluation.performance import Evaluation, Key
 from dxkit.fitting import run_plan
 from dxkit.io.table import TableSource
-from dxkit.machine import Machine
-from dxkit.options import MACHINE, refusals
 from dxkit.planning import Files, Plan, plan_study
 from dxkit.predictions import Predictions
 from dxkit.prepared import Prepared
-from dxkit.progress import log
-from dxkit.recipe import Recipe
 from dxkit.study import Study, overview, require_free
 
 MOST_VARIANTS = 24

@@ -5,8 +5,8 @@ import math
 import msgspec
 import numpy as np
 
-from dxkit.arrays import Array
-from dxkit.recipe import Recipe
+from dxkit.core.arrays import Array
+from dxkit.core.recipe import Recipe
 
 
 class Decisions(msgspec.Struct, frozen=True):

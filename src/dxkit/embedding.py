@@ -5,13 +5,13 @@ from typing import Any
 
 import pandas as pd
 
-from dxkit.errors import Problems
+from dxkit.core.errors import Problems
+from dxkit.core.machine import Machine
+from dxkit.core.options import asked_for
+from dxkit.core.recipe import Recipe, make_recipe
 from dxkit.inputs import InputReader
 from dxkit.io.files import require_output, staged
 from dxkit.io.table import TableSource, read_table
-from dxkit.machine import Machine
-from dxkit.options import asked_for
-from dxkit.recipe import Recipe, make_recipe
 from dxkit.unlabelled import read_pictures
 
 ROW_GROUP = 256

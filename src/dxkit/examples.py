@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from dxkit.arrays import Array
 from dxkit.combining import DELIVERED
+from dxkit.core.arrays import Array
+from dxkit.core.machine import Machine
 from dxkit.inputs import InputReader
 from dxkit.io.decoding import BURNT_IN
 from dxkit.items.encoding import Encoding
 from dxkit.items.pictures import Anatomy, Whole
 from dxkit.learner import Fold, Trained
-from dxkit.machine import Machine
 from dxkit.prepared import Prepared
 from dxkit.report import overlays
 from dxkit.saliency.explainer import Explained, Explainer

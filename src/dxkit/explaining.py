@@ -9,14 +9,14 @@ import pandas as pd
 
 from dxkit.cohort.cases import Cases
 from dxkit.cohort.schema import MEASUREMENTS
+from dxkit.core.options import Need, refuse_idle
+from dxkit.core.progress import track
+from dxkit.core.recipe import make_recipe
 from dxkit.inputs import Matrix
 from dxkit.insight.contributions import contributions
 from dxkit.io.files import require_unused, staged_folder
 from dxkit.io.table import TableSource, as_text, write_csv
 from dxkit.model import Model, open_model
-from dxkit.options import Need, refuse_idle
-from dxkit.progress import track
-from dxkit.recipe import make_recipe
 from dxkit.report import overlays
 from dxkit.report.rendering import render
 from dxkit.saliency.explainer import Explainer

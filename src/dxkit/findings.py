@@ -7,12 +7,12 @@ import pandas as pd
 from msgspec.structs import replace
 
 from dxkit.cohort.groups import link
-from dxkit.machine import Machine
+from dxkit.core.machine import Machine
+from dxkit.core.recipe import Recipe
+from dxkit.core.splits import assign_folds
 from dxkit.model import Model
 from dxkit.predictions import joined_findings
 from dxkit.prepared import Prepared
-from dxkit.recipe import Recipe
-from dxkit.splits import assign_folds
 from dxkit.study import Study, overview
 
 UNKNOWN = "unknown"

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dxkit import metrics
-from dxkit.arrays import Array, prevalence
+from dxkit.core import metrics
+from dxkit.core.arrays import Array, prevalence
+from dxkit.core.splits import Split
 from dxkit.encoders.runtime import find_device
 from dxkit.encoders.weights import Encoder
 from dxkit.inputs import InputReader, Matrix
@@ -16,7 +17,6 @@ from dxkit.io.sources import Source
 from dxkit.items.spool import Spool, fill
 from dxkit.learner import TUNED, Learner, Tune
 from dxkit.pipeline import Panel
-from dxkit.splits import Split
 
 
 @contextmanager

@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from dxkit.checking import describe_plan
+from dxkit.core.machine import Machine, is_first_process
+from dxkit.core.progress import log
+from dxkit.core.recipe import Recipe
 from dxkit.findings import join_findings, share_folds
 from dxkit.io.table import TableSource
-from dxkit.machine import Machine, is_first_process
 from dxkit.planning import Files, Plan, validate
-from dxkit.progress import log
-from dxkit.recipe import Recipe
 from dxkit.running import run_study
 from dxkit.study import Study, require_free
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 
-from dxkit.arrays import Array, prevalence, uncertain
 from dxkit.calibration.blend import Blend, fit_blend
+from dxkit.core.arrays import Array, prevalence, uncertain
 from dxkit.heads.scorers import Trees
 
 EVENNESS = 1.0

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from dxkit.arrays import Array
 from dxkit.cohort.cases import Cases
 from dxkit.cohort.schema import MEASURED, MEASUREMENTS
+from dxkit.core.arrays import Array
+from dxkit.core.errors import Problems
+from dxkit.core.machine import Machine
+from dxkit.core.options import Has, Need, refuse_idle
+from dxkit.core.recipe import Recipe
 from dxkit.encoders import weights
 from dxkit.encoders.runtime import find_device, open_runtime
-from dxkit.errors import Problems
 from dxkit.io.sources import Source
 from dxkit.io.table import TableSource, is_workbook
 from dxkit.items import embedder
@@ -22,9 +25,6 @@ from dxkit.items.encoding import NO_ENCODER, Encoding, plan_encoding, usual_size
 from dxkit.items.pictures import Anatomy, Whole
 from dxkit.items.scans import Slices
 from dxkit.items.stains import Stain
-from dxkit.machine import Machine
-from dxkit.options import Has, Need, refuse_idle
-from dxkit.recipe import Recipe
 
 
 @dataclass

@@ -12,10 +12,13 @@ import sklearn
 from msgspec.structs import replace
 from sklearn.exceptions import ConvergenceWarning
 
-from dxkit.arrays import Array, blocks, prevalence
 from dxkit.cohort.biomarker import Amounts
 from dxkit.cohort.schema import MEASUREMENTS, Schema
 from dxkit.combining import DELIVERED, Scores, Stack, Stacker, Title
+from dxkit.core.arrays import Array, blocks, prevalence
+from dxkit.core.machine import Machine
+from dxkit.core.recipe import Recipe
+from dxkit.core.splits import Split
 from dxkit.decisions import fit_decisions
 from dxkit.encoders.weights import Encoder
 from dxkit.heads import catalogue
@@ -26,10 +29,7 @@ from dxkit.heads.scaling import Scaler, Standardiser, TableScaler
 from dxkit.heads.task import Task
 from dxkit.heads.typicality import Typicality
 from dxkit.inputs import Matrix
-from dxkit.machine import Machine
 from dxkit.pipeline import Branch, Panel, Pipeline
-from dxkit.recipe import Recipe
-from dxkit.splits import Split
 
 TUNED = "fine-tuned"
 STRANGE_SHARE = 0.02

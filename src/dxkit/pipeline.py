@@ -6,8 +6,8 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from dxkit.arrays import Array, log_softmax, softmax
 from dxkit.calibration.blend import Blend
+from dxkit.core.arrays import Array, log_softmax, softmax
 from dxkit.decisions import Decisions
 from dxkit.fusion import Fusion
 from dxkit.heads.familiarity import Familiarity

@@ -9,7 +9,10 @@ import msgspec
 import numpy as np
 
 from dxkit.cohort.schema import MEASUREMENTS
-from dxkit.errors import Problems, listing
+from dxkit.core.errors import Problems, listing
+from dxkit.core.machine import Machine
+from dxkit.core.options import Has, Need, asked_for, idle_options, refusals
+from dxkit.core.recipe import Recipe, make_recipe
 from dxkit.heads import foreign
 from dxkit.heads.catalogue import Head, choose_heads, head_names
 from dxkit.heads.scaling import TableScaler
@@ -18,10 +21,7 @@ from dxkit.inputs import InputReader
 from dxkit.insight.importance import MOST_COLUMNS
 from dxkit.io.table import TableSource, is_workbook
 from dxkit.items.scans import Scan
-from dxkit.machine import Machine
-from dxkit.options import Has, Need, asked_for, idle_options, refusals
 from dxkit.prepared import Prepared, each_finding, read_cohorts, read_inputs, read_tables
-from dxkit.recipe import Recipe, make_recipe
 from dxkit.rules.applying import uses_each_mapping
 
 TRIAL_WIDTH = 64

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import compress
 from typing import Any
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 
 
 @dataclass

@@ -9,19 +9,19 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from dxkit.arrays import Array
 from dxkit.cohort.biomarker import Amounts
 from dxkit.cohort.groups import in_both, link, row_marks
 from dxkit.cohort.labelled import MIN_PATIENTS, Cohort, read_cohort, read_external
 from dxkit.cohort.labs import join_labs
 from dxkit.cohort.vectors import join_embeddings
+from dxkit.core.arrays import Array
+from dxkit.core.errors import InputError, Problems, listing
+from dxkit.core.recipe import Recipe
 from dxkit.encoders.weights import resolve
-from dxkit.errors import InputError, Problems, listing
 from dxkit.inputs import InputReader, Matrix
 from dxkit.io.table import Table, TableSource, read_table
 from dxkit.items.copies import picture_marks
 from dxkit.items.encoding import NO_ENCODER
-from dxkit.recipe import Recipe
 from dxkit.rules.applying import Rule, apply_rules, only_applied
 from dxkit.rules.labels import derive_label, findings_of, label_of, read_as, read_biomarker
 

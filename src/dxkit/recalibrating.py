@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from dxkit import metrics
-from dxkit.arrays import Array
 from dxkit.calibration.blend import Blend
 from dxkit.calibration.updating import fit_update
 from dxkit.cohort.categories import encode
 from dxkit.cohort.labelled import MAX_CLASSES
 from dxkit.cohort.schema import Schema
-from dxkit.errors import InputError, count, listing
+from dxkit.core import metrics
+from dxkit.core.arrays import Array
+from dxkit.core.errors import InputError, count, listing
+from dxkit.core.options import Need, refuse_idle
+from dxkit.core.progress import log
 from dxkit.io.files import require_new
 from dxkit.io.table import TableSource
 from dxkit.model import Model, open_model
-from dxkit.options import Need, refuse_idle
-from dxkit.progress import log
 from dxkit.rules.labels import FROM_REPORTS, read_as
 
 LEAST_CASES = 10

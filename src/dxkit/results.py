@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 
 from dxkit import __version__
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
+from dxkit.core.recipe import Recipe, without_paths
 from dxkit.evaluation import sections, strata, uncertainty
 from dxkit.evaluation.against_rules import against_rule
 from dxkit.evaluation.describe import describe
@@ -25,7 +26,6 @@ from dxkit.insight.atlas import Atlas
 from dxkit.pipeline import Pipeline
 from dxkit.predictions import Predictions, prediction_columns
 from dxkit.prepared import Prepared
-from dxkit.recipe import Recipe, without_paths
 from dxkit.rules.applying import verdict_columns
 from dxkit.store import Stored
 

@@ -7,12 +7,16 @@ import pandas as pd
 from msgspec.structs import replace
 
 from dxkit import __version__
-from dxkit.arrays import Array
 from dxkit.audits.auditing import audit
 from dxkit.cohort.schema import MEASUREMENTS, Schema
 from dxkit.cohort.side import side_columns
 from dxkit.combining import DELIVERED, Title
-from dxkit.errors import Problems
+from dxkit.core.arrays import Array
+from dxkit.core.errors import Problems
+from dxkit.core.machine import Machine
+from dxkit.core.progress import log
+from dxkit.core.recipe import Recipe, without_paths
+from dxkit.core.splits import Split, assign_folds, hold_out_splits, nested_splits
 from dxkit.evaluation import cautions, sections
 from dxkit.examples import examples
 from dxkit.fine_tuning import tuners
@@ -25,15 +29,11 @@ from dxkit.insight.odds import odds_ratios
 from dxkit.items.encoding import Encoding
 from dxkit.items.pictures import Whole
 from dxkit.learner import Learner, Trained
-from dxkit.machine import Machine
 from dxkit.model import Model
 from dxkit.prepared import Prepared
-from dxkit.progress import log
-from dxkit.recipe import Recipe, without_paths
 from dxkit.report.wording import SETS
 from dxkit.results import Scored, judge, map_points, provenance
 from dxkit.rules.applying import only_applied
-from dxkit.splits import Split, assign_folds, hold_out_splits, nested_splits
 from dxkit.store import Stored
 from dxkit.study import Study
 

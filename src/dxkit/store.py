@@ -6,13 +6,13 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from dxkit.arrays import Array
 from dxkit.cohort.schema import Schema
+from dxkit.core.arrays import Array
+from dxkit.core.recipe import Recipe
 from dxkit.insight.atlas import Atlas
 from dxkit.io.archive import read_archive
 from dxkit.items.encoding import Encoding
 from dxkit.pipeline import Pipeline
-from dxkit.recipe import Recipe
 
 FORMAT = 3
 """Each format only adds fields, whose defaults are what the earlier ones meant."""

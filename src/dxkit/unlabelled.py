@@ -6,10 +6,10 @@ from dxkit.cohort.cases import Cases, read_cases
 from dxkit.cohort.columns import is_mask_name, mask_columns
 from dxkit.cohort.files import looks_like_pictures
 from dxkit.cohort.schema import Schema
-from dxkit.errors import InputError, Problems, listing
+from dxkit.core.errors import InputError, Problems, listing
+from dxkit.core.recipe import Recipe, split_pair
 from dxkit.io.numbers import NumberReader
 from dxkit.io.table import Table
-from dxkit.recipe import Recipe, split_pair
 
 
 def read_pictures(table: Table, recipe: Recipe, problems: Problems, single: bool = False) -> Cases:

@@ -10,11 +10,11 @@ from dxkit.audits.giveaways import giveaways
 from dxkit.audits.shift import shift, shift_cautions
 from dxkit.audits.shortcuts import shortcut_cautions, shortcuts
 from dxkit.cohort.groups import in_both, row_marks
-from dxkit.errors import count, listing
+from dxkit.core.errors import count, listing
+from dxkit.core.recipe import Recipe
+from dxkit.core.splits import assign_folds
 from dxkit.evaluation.cautions import Caution, of_baselines, of_cohort, of_threshold
 from dxkit.prepared import Prepared
-from dxkit.recipe import Recipe
-from dxkit.splits import assign_folds
 
 EVENTS_PER_COLUMN = 5
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.stats import hypergeom
 
-from dxkit import metrics
-from dxkit.arrays import Array
 from dxkit.cohort.schema import Feature
 from dxkit.cohort.side import is_about_acquisition
-from dxkit.errors import count, listing
+from dxkit.core import metrics
+from dxkit.core.arrays import Array
+from dxkit.core.errors import count, listing
 from dxkit.evaluation.cautions import Caution
 from dxkit.prepared import Prepared
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dxkit import metrics
-from dxkit.arrays import Array
+from dxkit.core import metrics
+from dxkit.core.arrays import Array
 from dxkit.evaluation.bootstrap import resample
 from dxkit.evaluation.intervals import NOT_ESTIMABLE, Estimate, Intervals, auroc_variance
 from dxkit.heads.scorers import similarities

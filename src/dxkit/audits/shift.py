@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from dxkit.arrays import Array
 from dxkit.audits.probe import area, probe
 from dxkit.cohort.schema import MEASUREMENTS
-from dxkit.errors import listing
+from dxkit.core.arrays import Array
+from dxkit.core.errors import listing
+from dxkit.core.splits import INNER_FOLDS, assign_folds
 from dxkit.evaluation.cautions import Caution
 from dxkit.heads.scaling import TableScaler
 from dxkit.items.copies import thumbnails
 from dxkit.prepared import Prepared
-from dxkit.splits import INNER_FOLDS, assign_folds
 
 ALARM, LEAST_BOUND = 0.75, 0.6
 DEVIATIONS = 0.5

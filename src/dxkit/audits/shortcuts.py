@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dxkit.arrays import Array
 from dxkit.audits.probe import area, probe
 from dxkit.cohort.side import is_about_acquisition, side_columns
-from dxkit.errors import listing
+from dxkit.core.arrays import Array
+from dxkit.core.errors import listing
 from dxkit.evaluation.cautions import Caution
 from dxkit.items.copies import thumbnails
 from dxkit.prepared import Prepared

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from dxkit import metrics
-from dxkit.arrays import Array
 from dxkit.calibration.calibrators import CALIBRATORS
 from dxkit.calibration.maps import Adaptive, Map, floored
-from dxkit.splits import INNER_FOLDS, assign_folds
+from dxkit.core import metrics
+from dxkit.core.arrays import Array
+from dxkit.core.splits import INNER_FOLDS, assign_folds
 
 LEAST_PATIENTS = 10
 

@@ -13,8 +13,8 @@ telling two illnesses apart.
 import msgspec
 import numpy as np
 
-from dxkit.arrays import Array, log_softmax, prevalence
 from dxkit.calibration.maps import Adaptive
+from dxkit.core.arrays import Array, log_softmax, prevalence
 
 LEAST_SLOPE = 0.02
 """Scores that are useless or even backwards are flattened, but keep their order."""

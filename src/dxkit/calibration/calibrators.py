@@ -20,9 +20,9 @@ from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.validation import check_is_fitted
 
-from dxkit.arrays import Array, log_softmax, uncertain
 from dxkit.calibration.blend import LEAST_SLOPE
 from dxkit.calibration.maps import TINY, Curve, Map, beta_terms
+from dxkit.core.arrays import Array, log_softmax, uncertain
 
 WEAK_PENALTY = 100.0
 """Enough to keep the weights finite when the classes are separated."""

@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from dxkit.arrays import Array, log_softmax, softmax
+from dxkit.core.arrays import Array, log_softmax, softmax
 
 TINY = 1e-12
 FLOOR = 0.001

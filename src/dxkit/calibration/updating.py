@@ -8,8 +8,8 @@ recalibration where the cases show a clear fault, and stays near no change where
 import numpy as np
 from scipy.optimize import minimize
 
-from dxkit.arrays import Array, log_softmax, softmax
 from dxkit.calibration.blend import LEAST_SLOPE, Blend
+from dxkit.core.arrays import Array, log_softmax, softmax
 
 PRIOR_PRECISION = 0.5
 """Of each parameter about no change. It keeps the slope finite if the classes are separated."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 
 
 @dataclass

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dxkit.arrays import Array
 from dxkit.cohort import categories
 from dxkit.cohort.files import add_masks, find_pictures
 from dxkit.cohort.schema import Schema
 from dxkit.cohort.vectors import read_vector_files
-from dxkit.errors import Problems, listing
+from dxkit.core.arrays import Array
+from dxkit.core.errors import Problems, listing
 from dxkit.io.numbers import NumberReader
 from dxkit.io.sources import Source
 from dxkit.io.table import Table

@@ -6,8 +6,8 @@ from collections.abc import Container, Sequence
 
 import numpy as np
 
-from dxkit.arrays import Array
-from dxkit.errors import InputError, listing, suggestion
+from dxkit.core.arrays import Array
+from dxkit.core.errors import InputError, listing, suggestion
 from dxkit.io.numbers import MISSING, is_missing
 from dxkit.io.table import plain
 

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from dxkit.arrays import Array
 from dxkit.cohort.categories import find_levels
 from dxkit.cohort.files import looks_like_pictures
 from dxkit.cohort.schema import MEASUREMENTS, Feature
-from dxkit.errors import InputError, Problems, count, listing, suggestion
+from dxkit.core.arrays import Array
+from dxkit.core.errors import InputError, Problems, count, listing, suggestion
+from dxkit.core.recipe import AUTO_MASKS, Recipe, split_pair
 from dxkit.io.numbers import NumberReader, is_missing
 from dxkit.io.sources import VECTOR_SUFFIXES
 from dxkit.io.table import Table, plain
-from dxkit.recipe import AUTO_MASKS, Recipe, split_pair
 
 MAX_LEVELS = 200
 ID_NAME = re.compile(

@@ -6,7 +6,7 @@ import unicodedata
 from itertools import islice
 from pathlib import Path
 
-from dxkit.errors import InputError, Problems, count
+from dxkit.core.errors import InputError, Problems, count
 from dxkit.io.numbers import is_missing
 from dxkit.io.picture import DICOM_SUFFIXES, SUFFIXES
 from dxkit.io.sources import NIFTI_SUFFIXES, Source, is_dicom

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 
 CHANCE = 1e-3
 MOST_COPIES = 5

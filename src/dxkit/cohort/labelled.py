@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from dxkit.arrays import Array
 from dxkit.cohort import categories
 from dxkit.cohort.cases import Cases, read_cases
 from dxkit.cohort.columns import Columns, understand
 from dxkit.cohort.schema import Schema
-from dxkit.errors import Problems, count, listing
+from dxkit.core.arrays import Array
+from dxkit.core.errors import Problems, count, listing
+from dxkit.core.recipe import Recipe
 from dxkit.io.numbers import NumberReader, is_missing
 from dxkit.io.table import Table, plain
-from dxkit.recipe import Recipe
 
 MIN_PATIENTS = 5
 MAX_CLASSES = 50

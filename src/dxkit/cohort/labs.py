@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from dxkit.arrays import Array
 from dxkit.cohort.categories import encode, find_levels
-from dxkit.errors import InputError, Problems, count, listing
+from dxkit.core.arrays import Array
+from dxkit.core.errors import InputError, Problems, count, listing
+from dxkit.core.recipe import Recipe
 from dxkit.io.numbers import is_missing
 from dxkit.io.rows import MAX_COLUMNS
 from dxkit.io.table import Table, TableSource, plain, read_table
 from dxkit.io.times import read_times
-from dxkit.recipe import Recipe
 
 DAY = np.timedelta64(86_400_000_000, "us")
 INSTANT = np.timedelta64(1, "us")

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from dxkit.arrays import Array
 from dxkit.cohort.cases import read_cases
 from dxkit.cohort.categories import find_levels
 from dxkit.cohort.columns import name_words
 from dxkit.cohort.labelled import Cohort
 from dxkit.cohort.schema import Feature, Schema
-from dxkit.errors import Problems
+from dxkit.core.arrays import Array
+from dxkit.core.errors import Problems
 
 ACQUISITION = re.compile(
     r"^((study|scan|image|imaging|clinical|recruiting|source|view|ct|xray) )?(site|cent(er|re)"

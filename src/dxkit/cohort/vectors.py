@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from dxkit.arrays import Array
-from dxkit.errors import InputError, Problems
+from dxkit.core.arrays import Array
+from dxkit.core.errors import InputError, Problems
 from dxkit.io.files import checksum
 from dxkit.io.sources import VECTOR_SUFFIXES, Source
 from dxkit.io.table import Table, TableSource, read_table

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
+from dxkit.core.machine import Machine
 from dxkit.heads.scaling import Standardiser
 from dxkit.insight.layouts import tsne
-from dxkit.machine import Machine
 from dxkit.prepared import Prepared
 
 BAND = (0.1, 0.9)

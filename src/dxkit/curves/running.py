@@ -9,23 +9,23 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from dxkit import metrics
-from dxkit.arrays import Array
+from dxkit.core import metrics
+from dxkit.core.arrays import Array
+from dxkit.core.errors import InputError, Problems
+from dxkit.core.machine import Machine
+from dxkit.core.options import Need, asked_for, refusals, refuse_idle
+from dxkit.core.recipe import Recipe, make_recipe
+from dxkit.core.splits import Split, drawing_order, hold_out, inner_splits
 from dxkit.curves.reading import encoder_maps, savings, series
 from dxkit.encoders.weights import resolve
-from dxkit.errors import InputError, Problems
 from dxkit.fine_tuning import tuners
 from dxkit.heads.catalogue import choose_heads
 from dxkit.inputs import InputReader, Matrix
 from dxkit.io.table import TableSource
 from dxkit.learner import TUNED, Learner
-from dxkit.machine import Machine
-from dxkit.options import Need, asked_for, refusals, refuse_idle
 from dxkit.planning import Files, plan_study
 from dxkit.prepared import Prepared
-from dxkit.recipe import Recipe, make_recipe
 from dxkit.results import what_ran
-from dxkit.splits import Split, drawing_order, hold_out, inner_splits
 from dxkit.study import Study, require_free
 
 DEFAULT, PROBE = "default", "probe"

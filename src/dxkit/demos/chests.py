@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 from dxkit.demos.drawing import ellipse, texture
 from dxkit.io.nifti import as_nifti
 from dxkit.io.volume import Volume

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 
 
 def ellipse(shape: tuple[int, ...], centre: object, radii: object) -> Array:

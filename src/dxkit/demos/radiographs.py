@@ -7,7 +7,7 @@ import pandas as pd
 from PIL import Image
 from scipy import ndimage
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 from dxkit.demos.drawing import ellipse, texture
 
 SHAPE = (160, 160)

@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 import dxkit
-from dxkit.errors import InputError, suggestion
+from dxkit.core.errors import InputError, suggestion
+from dxkit.core.options import Need, refuse_idle
 from dxkit.io.files import require_unused
 from dxkit.io.table import write_csv
-from dxkit.options import Need, refuse_idle
 from dxkit.study import Study, require_free
 
 SYNTHETIC = "Synthetic data, from no real patient. These results say nothing about real diagnosis."

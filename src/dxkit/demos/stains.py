@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 from dxkit.demos.drawing import ellipse, texture
 
 SHAPE = (128, 128)

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
+from dxkit.core.errors import InputError
+from dxkit.core.extras import import_extra
+from dxkit.core.telemetry import silence
 from dxkit.encoders import weights
 from dxkit.encoders.weights import Encoder
-from dxkit.errors import InputError
-from dxkit.extras import import_extra
-from dxkit.io.telemetry import silence
 
 TRANSFORMER_DEPTHS = 4
 Stages = tuple[list[Tensor], list[Tensor]]

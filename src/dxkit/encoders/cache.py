@@ -18,9 +18,9 @@ from pathlib import Path
 import msgspec
 import platformdirs
 
-from dxkit.errors import InputError, count
+from dxkit.core.errors import InputError, count
+from dxkit.core.progress import log
 from dxkit.io.files import scratch
-from dxkit.progress import log
 
 VERSION = 3
 """Raise this whenever the same picture and settings come to give another record."""

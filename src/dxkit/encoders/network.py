@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from dxkit.core.errors import InputError
 from dxkit.encoders.bodies import Transformers, load_body
 from dxkit.encoders.pooling import grid_window
 from dxkit.encoders.weights import Encoder, Learned
-from dxkit.errors import InputError
 
 GRID_CHANNELS = 512
 GRID_DEPTHS = 3

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 
 GRID = 3
 

@@ -11,12 +11,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
+from dxkit.core.errors import InputError
+from dxkit.core.progress import log
+from dxkit.core.telemetry import silence
 from dxkit.encoders import cache
 from dxkit.encoders.weights import Encoder
-from dxkit.errors import InputError
-from dxkit.io.telemetry import silence
-from dxkit.progress import log
 from dxkit.segmentation.segmenter import ANY_SIDE, Segmenter
 
 MOST_OPEN = 8

@@ -9,13 +9,13 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from dxkit.arrays import Array
-from dxkit.errors import InputError
-from dxkit.extras import import_extra
+from dxkit.core.arrays import Array
+from dxkit.core.errors import InputError
+from dxkit.core.extras import import_extra
+from dxkit.core.progress import log
+from dxkit.core.telemetry import silence
 from dxkit.io.archive import read_archive, write_archive
 from dxkit.io.files import checksum
-from dxkit.io.telemetry import silence
-from dxkit.progress import log
 
 WEIGHTS, CONFIG, PREPROCESSOR = "model.safetensors", "config.json", "preprocessor_config.json"
 HUB = "https://huggingface.co"

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from dxkit import metrics
-from dxkit.arrays import Array
+from dxkit.core import metrics
+from dxkit.core.arrays import Array
 from dxkit.evaluation.intervals import Intervals, binomial_variance
 from dxkit.evaluation.performance import Evaluation
 from dxkit.rules.applying import Rule

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 
 Key = TypeVar("Key", bound=Hashable)
 CELLS = 1_000_000

@@ -6,11 +6,11 @@ from typing import Any, TypedDict
 import numpy as np
 
 from dxkit.cohort.side import side_columns
+from dxkit.core.errors import count, listing
+from dxkit.core.recipe import Recipe
+from dxkit.core.splits import INNER_FOLDS
 from dxkit.decisions import cases_needed
-from dxkit.errors import count, listing
 from dxkit.prepared import Prepared
-from dxkit.recipe import Recipe
-from dxkit.splits import INNER_FOLDS
 
 FEW_PATIENTS = 10
 

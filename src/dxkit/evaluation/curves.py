@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from dxkit import metrics
-from dxkit.arrays import Array
+from dxkit.core import metrics
+from dxkit.core.arrays import Array
 
 ROC_POINTS = 400
 RISK_BINS = 20

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 
 
 def delong(truth: Array, first: Array, second: Array) -> float | None:

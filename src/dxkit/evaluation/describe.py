@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dxkit.arrays import Array
 from dxkit.cohort.labelled import Cohort
+from dxkit.core.arrays import Array
 from dxkit.inputs import Matrix
 
 LEAST_CASES = 3

@@ -11,8 +11,8 @@ from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from dxkit import metrics
-from dxkit.arrays import Array
+from dxkit.core import metrics
+from dxkit.core.arrays import Array
 
 Z = 1.959964
 TAIL = 0.025

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from dxkit import metrics
-from dxkit.arrays import Array
 from dxkit.cohort.schema import Schema
+from dxkit.core import metrics
+from dxkit.core.arrays import Array
 from dxkit.evaluation.bootstrap import resample
 from dxkit.evaluation.curves import class_curves, risk_groups
 from dxkit.evaluation.delong import delong

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from dxkit import metrics
-from dxkit.arrays import Array
+from dxkit.core import metrics
+from dxkit.core.arrays import Array
 
 
 @dataclass

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from dxkit import metrics
-from dxkit.arrays import Array
 from dxkit.cohort.labelled import Ratings
+from dxkit.core import metrics
+from dxkit.core.arrays import Array
+from dxkit.core.recipe import Recipe
 from dxkit.evaluation.bootstrap import resample
 from dxkit.evaluation.curves import risk_groups
 from dxkit.evaluation.intervals import Intervals
 from dxkit.evaluation.performance import COMPARED, Evaluation
-from dxkit.recipe import Recipe
 
 TYPICALITY_BANDS = (0, 0.1, 0.5, 1)
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from dxkit import metrics
-from dxkit.arrays import Array
 from dxkit.cohort.biomarker import Amounts
 from dxkit.cohort.labelled import Cohort
 from dxkit.cohort.side import is_about_acquisition, side_columns
+from dxkit.core import metrics
+from dxkit.core.arrays import Array
 from dxkit.evaluation.against_rules import against_calls
 from dxkit.evaluation.intervals import NOT_ESTIMABLE
 from dxkit.evaluation.performance import Evaluation

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 from dxkit.evaluation.performance import Evaluation
 
 

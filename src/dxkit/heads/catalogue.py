@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pkgutil import resolve_name
 from typing import Any
 
-from dxkit.errors import InputError, suggestion
+from dxkit.core.errors import InputError, suggestion
 from dxkit.heads import foreign
 from dxkit.heads.scorers import Scorer
 from dxkit.heads.task import Task

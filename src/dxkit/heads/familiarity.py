@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 from dxkit.heads.scaling import Scaler, Standardiser
 
 AXES = 24

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from dxkit.arrays import Array, softmax
-from dxkit.errors import InputError
-from dxkit.extras import import_extra
+from dxkit.core.arrays import Array, softmax
+from dxkit.core.errors import InputError
+from dxkit.core.extras import import_extra
+from dxkit.core.splits import INNER_FOLDS, assign_folds
 from dxkit.heads.scorers import Onnx, as_scores
 from dxkit.heads.task import Task
-from dxkit.splits import INNER_FOLDS, assign_folds
 
 TOLERANCE = 2e-3
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 from dxkit.heads.scorers import Kernel, Linear, Regression, similarities
 from dxkit.heads.task import Task
 

@@ -19,11 +19,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
-from dxkit.arrays import Array, softmax
+from dxkit.core.arrays import Array, softmax
 from dxkit.heads.scorers import Layer, Linear, Network
 from dxkit.heads.task import Task
-from dxkit.nets.loop import train
-from dxkit.nets.losses import supcon
+from dxkit.nn.loop import train
+from dxkit.nn.losses import supcon
 
 Sampler = Callable[[int], tuple[Tensor, Tensor]]
 WIDE, COMPONENTS, MOST_FOR_COMPONENTS = 512, 128, 4000

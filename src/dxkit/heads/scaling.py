@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from dxkit.arrays import Array, blocks
+from dxkit.core.arrays import Array, blocks
 from dxkit.heads.scorers import pull_back_unit
 
 LIMIT = 5.0

@@ -9,8 +9,8 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from dxkit.arrays import Array
-from dxkit.extras import import_extra
+from dxkit.core.arrays import Array
+from dxkit.core.extras import import_extra
 
 TINY = 1e-12
 

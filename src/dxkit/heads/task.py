@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dxkit.arrays import Array
 from dxkit.cohort.biomarker import Amounts
+from dxkit.core.arrays import Array
 
 LIKENESS = 0.3
 """The correlation that is assumed between two cases of one patient."""

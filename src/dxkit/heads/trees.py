@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
-from dxkit.arrays import Array, prevalence, softmax
+from dxkit.core.arrays import Array, prevalence, softmax
 from dxkit.heads.scorers import Trees
 from dxkit.heads.task import Task
 

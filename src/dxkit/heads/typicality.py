@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 
 LEAST_CASES = 3
 RANKS = np.linspace(0, 1, 51)

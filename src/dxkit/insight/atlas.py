@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 from dxkit.heads.scaling import Scaler
 from dxkit.heads.scorers import Linear, Network, Trees
 from dxkit.inputs import Matrix

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from dxkit.arrays import Array
 from dxkit.cohort.schema import MEASUREMENTS, Schema
+from dxkit.core.arrays import Array
 from dxkit.inputs import Matrix
 from dxkit.pipeline import Pipeline
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from dxkit.arrays import Array
 from dxkit.cohort.schema import MEASUREMENTS
+from dxkit.core.arrays import Array
+from dxkit.core.machine import Machine
 from dxkit.evaluation.bootstrap import resample
 from dxkit.evaluation.intervals import Intervals
 from dxkit.inputs import Matrix
 from dxkit.learner import Fold, Learner
-from dxkit.machine import Machine
 
 MOST_COLUMNS = 200
 

@@ -11,7 +11,7 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 from sklearn.neighbors import NearestNeighbors
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 
 NEIGHBOURS = 50
 MIN_DISTANCE = 0.5

@@ -5,15 +5,15 @@ import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.ensemble import ExtraTreesRegressor
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
+from dxkit.core.machine import Machine
+from dxkit.core.splits import Split
 from dxkit.heads.networks import ContrastiveClassifier
 from dxkit.heads.scorers import Linear, Trees
 from dxkit.heads.trees import pack
 from dxkit.insight.atlas import Atlas
 from dxkit.insight.layouts import LAYOUTS
 from dxkit.learner import Learner
-from dxkit.machine import Machine
-from dxkit.splits import Split
 
 LEAST_CASES = 20
 MOST_CASES = 2000

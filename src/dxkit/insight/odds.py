@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dxkit.arrays import Array, softmax
 from dxkit.cohort.schema import MEASUREMENTS, Feature
+from dxkit.core.arrays import Array, softmax
 from dxkit.evaluation.intervals import Estimate, Z
 from dxkit.heads.linear import prior_variance
 from dxkit.heads.scorers import Linear

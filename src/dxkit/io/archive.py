@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from dxkit.errors import InputError
+from dxkit.core.errors import InputError
 from dxkit.io.files import staged
 
 T = TypeVar("T")

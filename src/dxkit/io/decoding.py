@@ -4,7 +4,7 @@ import io
 
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from dxkit.errors import UnreadablePictureError
+from dxkit.core.errors import UnreadablePictureError
 
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "JPEG2000", "GIF", "PPM")
 MAX_PIXELS = 80_000_000

@@ -16,8 +16,8 @@ from pydicom.pixels.processing import (
 )
 from pydicom.pixels.utils import get_j2k_parameters, pixel_array
 
-from dxkit.arrays import Array
-from dxkit.errors import UnreadablePictureError, reading
+from dxkit.core.arrays import Array
+from dxkit.core.errors import UnreadablePictureError, reading
 from dxkit.io.decoding import BURNT_IN, decode
 
 # pydicom's own decoders for these are under the GPL, or are further packages.

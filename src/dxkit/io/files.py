@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from dxkit.errors import InputError, listing
+from dxkit.core.errors import InputError, listing
 
 PARTIAL, IN_USE = ".dxkit-partial-", ".in-use"
 

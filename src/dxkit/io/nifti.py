@@ -8,8 +8,8 @@ import numpy as np
 from isal import igzip
 from nibabel import orientations
 
-from dxkit.arrays import Array
-from dxkit.errors import UnreadablePictureError, reading
+from dxkit.core.arrays import Array
+from dxkit.core.errors import UnreadablePictureError, reading
 from dxkit.io.volume import AIR_HU, Volume, oriented, require_size, rescaled
 
 MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from dxkit.arrays import Array
-from dxkit.errors import InputError, count, listing
+from dxkit.core.arrays import Array
+from dxkit.core.errors import InputError, count, listing
 from dxkit.io.table import Table, plain
 
 MISSING = frozenset(

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from dxkit.arrays import Array
-from dxkit.errors import UnreadablePictureError
+from dxkit.core.arrays import Array
+from dxkit.core.errors import UnreadablePictureError
 from dxkit.io.decoding import FORMATS, MAX_PIXELS, STACK, decode
 from dxkit.io.planes import is_deep_colour, read_planes
 from dxkit.io.sources import is_dicom

@@ -5,8 +5,8 @@ import io
 import numpy as np
 from PIL import Image
 
-from dxkit.arrays import Array
-from dxkit.errors import UnreadablePictureError, reading
+from dxkit.core.arrays import Array
+from dxkit.core.errors import UnreadablePictureError, reading
 from dxkit.io.decoding import MAX_PIXELS, decode
 
 TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")

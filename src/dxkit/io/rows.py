@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dxkit.errors import InputError, count, listing, suggestion
+from dxkit.core.errors import InputError, count, listing, suggestion
 
 Rows = list[tuple[int, list[Any]]]
 

@@ -12,8 +12,8 @@ import pydicom
 from pydicom import Dataset
 from pydicom.pixels.processing import apply_modality_lut
 
-from dxkit.arrays import Array
-from dxkit.errors import UnreadablePictureError, count, listing, reading
+from dxkit.core.arrays import Array
+from dxkit.core.errors import UnreadablePictureError, count, listing, reading
 from dxkit.io.dicom import is_padding, scanner, stored_values
 from dxkit.io.volume import AIR_HU, Volume, oriented, require_size, rescaled
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from dxkit.errors import UnreadablePictureError
+from dxkit.core.errors import UnreadablePictureError
 
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
 VECTOR_SUFFIXES = (".npy", ".npz")

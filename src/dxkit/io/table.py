@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from dxkit.arrays import Array
-from dxkit.errors import InputError, listing, suggestion
+from dxkit.core.arrays import Array
+from dxkit.core.errors import InputError, listing, suggestion
 from dxkit.io.files import checksum, staged
 from dxkit.io.rows import (
     MAX_BYTES,

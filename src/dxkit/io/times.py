@@ -6,8 +6,8 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from dxkit.arrays import Array
-from dxkit.errors import InputError
+from dxkit.core.arrays import Array
+from dxkit.core.errors import InputError
 from dxkit.io.numbers import is_missing
 from dxkit.io.table import Table
 

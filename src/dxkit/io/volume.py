@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dxkit.arrays import Array
-from dxkit.errors import UnreadablePictureError
+from dxkit.core.arrays import Array
+from dxkit.core.errors import UnreadablePictureError
 
 AIR_HU = -1024
 """Anything lower is padding."""

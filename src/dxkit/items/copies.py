@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from dxkit.arrays import Array, blocks
+from dxkit.core.arrays import Array, blocks
 from dxkit.items.embedder import THUMBNAIL, Sight
 
 LIKENESS = 0.9

@@ -10,15 +10,15 @@ import msgspec
 import numpy as np
 from PIL import Image
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
+from dxkit.core.errors import UnreadablePictureError
+from dxkit.core.machine import Machine
+from dxkit.core.progress import track
 from dxkit.encoders import cache
 from dxkit.encoders.runtime import open_runtime
-from dxkit.errors import UnreadablePictureError
 from dxkit.io.sources import Source
 from dxkit.items.encoding import NO_ENCODER, Encoding
 from dxkit.items.item import Items
-from dxkit.machine import Machine
-from dxkit.progress import track
 
 AGREEMENT = 0.98
 TRIAL_PICTURES = 24

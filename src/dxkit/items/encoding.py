@@ -8,10 +8,12 @@ import msgspec
 import numpy as np
 from PIL import Image
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
+from dxkit.core.errors import InputError, UnreadablePictureError, noting_faults
+from dxkit.core.machine import Machine
+from dxkit.core.recipe import AUTO_MASKS, Recipe
 from dxkit.encoders.runtime import open_runtime
 from dxkit.encoders.weights import USUAL_SIZE, Encoder
-from dxkit.errors import InputError, UnreadablePictureError, noting_faults
 from dxkit.io.picture import REVISION, depth, white_level
 from dxkit.io.planes import find_levels, read_mask, read_planes
 from dxkit.io.sources import Loaded, Source
@@ -20,8 +22,6 @@ from dxkit.items.pictures import Anatomy, Whole
 from dxkit.items.scans import LUNG_HU, SOFT_TISSUE_HU, Scan, Slices
 from dxkit.items.stains import Stain, read_field
 from dxkit.items.viewing import extent, read_scan
-from dxkit.machine import Machine
-from dxkit.recipe import AUTO_MASKS, Recipe
 from dxkit.segmentation.segmenter import Segmenter, read_segmenter, working_pixels
 
 T = TypeVar("T")

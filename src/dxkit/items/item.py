@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 from PIL import Image
 
-from dxkit.arrays import Array
-from dxkit.errors import UnreadablePictureError
+from dxkit.core.arrays import Array
+from dxkit.core.errors import UnreadablePictureError
 from dxkit.io.picture import ALL, Box
 from dxkit.io.planes import as_structures, fit_mask, read_mask
 from dxkit.io.sources import Loaded

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 from dxkit.io.volume import AIR_HU, Volume
 
 MOST_SAMPLED = 200_000

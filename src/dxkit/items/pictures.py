@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from PIL import Image
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 from dxkit.io.picture import ALL, Box, show, square
 from dxkit.io.planes import fit_mask
 from dxkit.io.sources import Loaded

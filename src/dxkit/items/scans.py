@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from PIL import Image
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 from dxkit.io.sources import Loaded
 from dxkit.items.item import Item, Items, Preparation, Setting
 from dxkit.items.measures import NAMES, measure

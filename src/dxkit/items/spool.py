@@ -8,13 +8,13 @@ from typing import Self
 
 import numpy as np
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
+from dxkit.core.errors import noting_faults
+from dxkit.core.machine import Machine
+from dxkit.core.progress import track
 from dxkit.encoders import cache
-from dxkit.errors import noting_faults
 from dxkit.io.sources import Source
 from dxkit.items.encoding import Encoding
-from dxkit.machine import Machine
-from dxkit.progress import track
 
 
 class Spool:

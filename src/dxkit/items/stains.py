@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image
 
-from dxkit.arrays import Array
-from dxkit.errors import UnreadablePictureError
+from dxkit.core.arrays import Array
+from dxkit.core.errors import UnreadablePictureError
 from dxkit.io.picture import square
 from dxkit.io.planes import read_planes
 from dxkit.io.sources import Loaded

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from dxkit.arrays import Array
-from dxkit.errors import UnreadablePictureError
+from dxkit.core.arrays import Array
+from dxkit.core.errors import UnreadablePictureError
 from dxkit.io.sources import Loaded, is_dicom
 from dxkit.io.volume import Volume, mask_on
 from dxkit.items.item import Item

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from dxkit.errors import count
+from dxkit.core.errors import count
 from dxkit.report.drawing import GREY, INK, Drawing, axes, legend, margin, short
 from dxkit.report.rendering import COLOURS
 from dxkit.report.wording import Results, interval, size

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 from dxkit.report.drawing import GREY, INK, Drawing, axes, legend, short
 from dxkit.report.rendering import COLOURS
 from dxkit.report.wording import RULE_OUTCOMES, Results

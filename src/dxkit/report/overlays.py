@@ -6,7 +6,7 @@ import io
 import numpy as np
 from PIL import Image, ImageColor
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 from dxkit.io.picture import Box
 from dxkit.io.planes import fit_mask
 

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from dxkit.errors import count, listing
+from dxkit.core.errors import count, listing
 from dxkit.report import wording
 from dxkit.report.methods import methods
 from dxkit.report.summary import summary

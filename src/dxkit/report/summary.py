@@ -1,6 +1,6 @@
 """What was found, for a reader who is no statistician."""
 
-from dxkit.errors import count, listing
+from dxkit.core.errors import count, listing
 from dxkit.report.wording import (
     SETS,
     Results,

@@ -3,7 +3,7 @@
 import statistics
 from typing import Any
 
-from dxkit.errors import count
+from dxkit.core.errors import count
 from dxkit.evaluation.intervals import Estimate
 
 Results = dict[str, Any]

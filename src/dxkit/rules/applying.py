@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from dxkit.arrays import Array
 from dxkit.cohort.cases import Cases
 from dxkit.cohort.categories import encode, spelling
 from dxkit.cohort.schema import Schema
-from dxkit.errors import InputError, Problems, suggestion
+from dxkit.core.arrays import Array
+from dxkit.core.errors import InputError, Problems, suggestion
+from dxkit.core.recipe import Recipe
 from dxkit.io.table import plain
-from dxkit.recipe import Recipe
 from dxkit.rules.built_in import CONSTANTS, QUANTITIES, RULES
 from dxkit.rules.language import UNKNOWN, Condition, Range
 

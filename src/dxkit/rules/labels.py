@@ -4,15 +4,15 @@ import re
 
 import numpy as np
 
-from dxkit.arrays import Array
 from dxkit.cohort import categories
 from dxkit.cohort.biomarker import Amounts
 from dxkit.cohort.cases import Cases
 from dxkit.cohort.schema import Schema
-from dxkit.errors import InputError, count, listing
+from dxkit.core.arrays import Array
+from dxkit.core.errors import InputError, count, listing
+from dxkit.core.recipe import Recipe
 from dxkit.io.numbers import NumberReader
 from dxkit.io.table import Table
-from dxkit.recipe import Recipe
 from dxkit.rules.applying import TableValues
 from dxkit.rules.language import UNKNOWN, Condition
 from dxkit.rules.reports import label_report

@@ -14,8 +14,8 @@ from typing import Protocol
 
 import numpy as np
 
-from dxkit.arrays import Array
-from dxkit.errors import InputError
+from dxkit.core.arrays import Array
+from dxkit.core.errors import InputError
 
 UNKNOWN = 0.5
 MAX_LENGTH = 1000

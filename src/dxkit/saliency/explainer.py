@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
+from dxkit.core.machine import Machine
 from dxkit.encoders.pooling import spread_back
 from dxkit.encoders.runtime import Runtime, find_device, open_runtime
 from dxkit.inputs import Matrix
 from dxkit.io.sources import Source
 from dxkit.items.encoding import Encoding
 from dxkit.items.item import Item
-from dxkit.machine import Machine
 from dxkit.pipeline import Pipeline
 from dxkit.saliency.target import Target
 

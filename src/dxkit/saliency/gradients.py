@@ -6,10 +6,10 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 from dxkit.encoders.network import PooledNetwork
 from dxkit.encoders.weights import Encoder
-from dxkit.nets.quick import Quick
+from dxkit.nn.folding import Quick
 
 NODES = 14
 AT_ONCE = 4

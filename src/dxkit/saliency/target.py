@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 from dxkit.inputs import Matrix
 from dxkit.items.item import Preparation
 from dxkit.pipeline import Pipeline

@@ -6,7 +6,7 @@ from skimage.morphology import disk
 from skimage.segmentation import felzenszwalb
 from skimage.transform import resize
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 
 SCALES = (50, 100, 150, 250, 500, 1200)
 SIDE = 224

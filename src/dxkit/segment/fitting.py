@@ -8,13 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dxkit.arrays import Array
 from dxkit.cohort.columns import patient_column
 from dxkit.cohort.groups import link
+from dxkit.core.arrays import Array
+from dxkit.core.errors import InputError, Problems, count, listing, noting_faults
+from dxkit.core.machine import Machine
+from dxkit.core.options import Need, asked_for, refuse_idle
+from dxkit.core.progress import log
+from dxkit.core.recipe import Recipe, make_recipe
+from dxkit.core.splits import assign_folds
 from dxkit.encoders import weights
 from dxkit.encoders.runtime import find_device, open_runtime
 from dxkit.encoders.weights import Learned
-from dxkit.errors import InputError, Problems, count, listing, noting_faults
 from dxkit.evaluation.bootstrap import resample
 from dxkit.evaluation.intervals import Estimate, Intervals
 from dxkit.inputs import report_faults
@@ -26,16 +31,11 @@ from dxkit.io.table import TableSource, is_workbook, plain, read_table
 from dxkit.items.encoding import SAMPLE, choose_channel, survey
 from dxkit.items.item import Setting
 from dxkit.items.spool import Spool
-from dxkit.machine import Machine
-from dxkit.options import Need, asked_for, refuse_idle
-from dxkit.progress import log
-from dxkit.recipe import Recipe, make_recipe
 from dxkit.report import overlays
 from dxkit.report.rendering import render
 from dxkit.report.wording import interval
 from dxkit.segment.looking import open_picture
 from dxkit.segmentation.segmenter import Segmenter, working_pixels
-from dxkit.splits import assign_folds
 from dxkit.unlabelled import read_pictures
 
 BACKBONE = "timm/resnet18.a1_in1k"
@@ -201,7 +201,7 @@ class _Examples:
 def _train(
     reader: _Examples, spool: Spool, numbers: Array, digests: list[str], steps: int
 ) -> Segmenter:
-    from dxkit.nets.quick import seeded
+    from dxkit.nn.folding import seeded
     from dxkit.segmentation.training import describe, train_unet
 
     recipe, machine = reader.recipe, reader.machine

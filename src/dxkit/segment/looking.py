@@ -2,7 +2,7 @@
 
 from PIL import Image
 
-from dxkit.errors import UnreadablePictureError
+from dxkit.core.errors import UnreadablePictureError
 from dxkit.io.picture import show
 from dxkit.io.sources import Loaded, Source
 from dxkit.items.stains import read_field

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 from dxkit.io.volume import Volume
 
 WORKING_MM = 2.5

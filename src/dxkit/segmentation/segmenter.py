@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 from PIL import Image
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
+from dxkit.core.errors import UnreadablePictureError
 from dxkit.encoders.weights import Learned
-from dxkit.errors import UnreadablePictureError
 from dxkit.io.archive import read_archive
 from dxkit.io.picture import square
 

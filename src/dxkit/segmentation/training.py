@@ -7,15 +7,15 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
+from dxkit.core.errors import InputError
 from dxkit.encoders import weights
 from dxkit.encoders.bodies import load_body
 from dxkit.encoders.weights import Encoder
-from dxkit.errors import InputError
 from dxkit.io.planes import fit_mask
-from dxkit.nets import augment
-from dxkit.nets.loop import Training
-from dxkit.nets.quick import Quick, unfreeze
+from dxkit.nn import augment
+from dxkit.nn.folding import Quick, unfreeze
+from dxkit.nn.loop import Training
 from dxkit.segmentation.segmenter import Structure, pieces
 from dxkit.segmentation.unet import UNet, segmentation_loss
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, interpolate, one_hot
 
-from dxkit.errors import InputError
-from dxkit.io.telemetry import silence
+from dxkit.core.errors import InputError
+from dxkit.core.telemetry import silence
 from dxkit.segmentation.segmenter import STRIDE, Segmenter
 
 WIDTHS = {32: 64, 16: 64, 8: 48, 4: 24, 2: 16}

@@ -9,19 +9,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
+from dxkit.core.errors import InputError
+from dxkit.core.machine import is_first_process
+from dxkit.core.progress import log
+from dxkit.core.recipe import Recipe
 from dxkit.encoders.network import PooledNetwork
-from dxkit.errors import InputError
 from dxkit.io.files import staged
 from dxkit.items.encoding import Encoding
 from dxkit.items.spool import Spool
-from dxkit.machine import is_first_process
-from dxkit.nets import augment, processes
-from dxkit.nets.loop import Training
-from dxkit.nets.losses import supcon_of_findings
-from dxkit.nets.quick import Quick, seeded, unfreeze
-from dxkit.progress import log
-from dxkit.recipe import Recipe
+from dxkit.nn import augment, processes
+from dxkit.nn.folding import Quick, seeded, unfreeze
+from dxkit.nn.loop import Training
+from dxkit.nn.losses import supcon_of_findings
 
 BATCH = 64
 RATE, HEAD_RATE = 4e-4, 1e-3

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, l1_loss, normalize
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
+from dxkit.core.recipe import Recipe
 from dxkit.encoders.network import PooledNetwork
 from dxkit.encoders.weights import Encoder
 from dxkit.heads.linear import fit_linear, fit_regression
@@ -19,10 +20,9 @@ from dxkit.heads.scorers import Layer, Linear, Network, Regression
 from dxkit.heads.task import Task
 from dxkit.items.encoding import Encoding
 from dxkit.items.spool import Spool
-from dxkit.nets import augment, processes
-from dxkit.nets.loop import Training, train
-from dxkit.nets.quick import Quick, seeded, unfreeze
-from dxkit.recipe import Recipe
+from dxkit.nn import augment, processes
+from dxkit.nn.folding import Quick, seeded, unfreeze
+from dxkit.nn.loop import Training, train
 
 BATCH = 32
 RATE = 1e-4

@@ -10,7 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
 from dxkit import __version__
-from dxkit.errors import InputError
+from dxkit.core.errors import InputError
 from dxkit.explaining import Reasoner, captioned
 from dxkit.io.table import as_csv
 from dxkit.model import Model

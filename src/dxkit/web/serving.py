@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import uvicorn
 
+from dxkit.core.errors import InputError
+from dxkit.core.machine import Machine
+from dxkit.core.progress import log
 from dxkit.encoders.runtime import open_runtime
-from dxkit.errors import InputError
-from dxkit.machine import Machine
 from dxkit.model import Model, open_model
-from dxkit.progress import log
 from dxkit.web.app import make_app
 from dxkit.web.guard import is_loopback
 

@@ -8,8 +8,8 @@ import cloudpickle
 from distributed import Client, KilledWorker
 
 from dxkit import __version__
-from dxkit.errors import InputError
-from dxkit.progress import log
+from dxkit.core.errors import InputError
+from dxkit.core.progress import log
 
 T = TypeVar("T")
 U = TypeVar("U")

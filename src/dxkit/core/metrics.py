@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dxkit.arrays import Array, prevalence
+from dxkit.core.arrays import Array, prevalence
 
 ECE_BINS = 15
 NEWTON_STEPS = 25

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 
 DEGREES = 8
 LEAST_ZOOM, MOST_ZOOM = 0.95, 1.25

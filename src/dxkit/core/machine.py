@@ -10,9 +10,9 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
-from dxkit.errors import InputError
-from dxkit.extras import import_extra
-from dxkit.progress import track
+from dxkit.core.errors import InputError
+from dxkit.core.extras import import_extra
+from dxkit.core.progress import track
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -46,7 +46,7 @@ class Machine:
     def require_cluster(self) -> None:
         """Refuse a cluster that does not answer or has no worker."""
         if self.cluster is not None:
-            from dxkit import cluster
+            from dxkit.core import cluster
 
             cluster.connect(self.cluster).close()
 
@@ -75,7 +75,7 @@ class Machine:
         """`overlap`, but on the cluster if there is one."""
         if self.cluster is None:
             return self.overlap(work, items, threads)
-        from dxkit import cluster
+        from dxkit.core import cluster
 
         return cluster.spread(self.cluster, work, items)
 

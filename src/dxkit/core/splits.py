@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 
 INNER_FOLDS = 5
 REUSABLE_FOLDS = range(4, 7)

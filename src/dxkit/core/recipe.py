@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from dxkit.errors import InputError, suggestion
+from dxkit.core.errors import InputError, suggestion
 
 Names = tuple[str, ...]
 REPEATED = ("rule", "rule_column", "mask")

@@ -10,8 +10,8 @@ from typing import Any
 
 import msgspec
 
-from dxkit.errors import InputError
-from dxkit.recipe import Recipe
+from dxkit.core.errors import InputError
+from dxkit.core.recipe import Recipe
 
 DEFAULTS = msgspec.structs.asdict(Recipe())
 MACHINE = ("jobs", "device", "cluster")

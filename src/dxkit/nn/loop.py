@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import torch
 from torch import Tensor, nn
 
-from dxkit.errors import count
-from dxkit.nets import processes
-from dxkit.progress import log, track
+from dxkit.core.errors import count
+from dxkit.core.progress import log, track
+from dxkit.nn import processes
 
 TIMED_STEPS = 4
 

@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import Any
 
-from dxkit.errors import InputError
-from dxkit.io.telemetry import silence
+from dxkit.core.errors import InputError
+from dxkit.core.telemetry import silence
 
 EXTRAS = {
     "distributed": "cluster",

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, distributed, nn
 
-from dxkit.arrays import Array
+from dxkit.core.arrays import Array
 
 
 def join(device: str) -> torch.device:

@@ -1,0 +1,1 @@
+"""What every other package stands on: settings, splits, metrics, errors and parallel work."""
