@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from scipy.stats import spearmanr
 
 import dxkit
-from dxkit.encoders.runtime import build_network
-from dxkit.encoders.weights import Learned
+from dxkit.images.encoders.weights import Learned
+from dxkit.images.runtime import build_network
 from dxkit.saliency.explainer import Explainer
 from dxkit.saliency.gradients import Gradients
 from dxkit.saliency.target import Target

@@ -12,7 +12,7 @@ from tables import TABLES
 
 import dxkit
 from dxkit.cohort.schema import MEASUREMENTS
-from dxkit.demos.effusion import DEVELOPMENT, synthetic_effusions
+from dxkit.datasets.effusion import DEVELOPMENT, synthetic_effusions
 from dxkit.heads.scaling import TableScaler
 
 

@@ -8,8 +8,9 @@ import pandas as pd
 from harness import DXKIT, HERE, parser, picture_table, row, timed
 
 import dxkit
-from dxkit.encoders import runtime, weights
-from dxkit.items.embedder import centred_cosine
+from dxkit.images import runtime
+from dxkit.images.embedder import centred_cosine
+from dxkit.images.encoders import weights
 
 
 def main() -> None:

@@ -8,8 +8,8 @@ import pydicom
 from harness import DXKIT, HERE, clocked, picture_table, row, run_parts, timed
 
 import dxkit
+from dxkit.images.embedder import centred_cosine
 from dxkit.io.picture import show, square
-from dxkit.items.embedder import centred_cosine
 
 FINDINGS = slice("Atelectasis", "Pneumothorax")
 
@@ -85,8 +85,8 @@ def dicom(options):
     row("dxkit", ours.seconds)
     row("pydicom and timm", theirs.seconds)
 
-    from dxkit.encoders.runtime import open_runtime
-    from dxkit.encoders.weights import resolve
+    from dxkit.images.encoders.weights import resolve
+    from dxkit.images.runtime import open_runtime
 
     runtime = open_runtime(resolve(dxkit.Recipe().encoder, 0, "depths"), "cpu", 1)
     others = dxkit.embed(picture_table(options.data, "nih_chest")[:100])["image"]

@@ -7,8 +7,8 @@ from harness import DXKIT, HERE, area, clocked, picture_table, row, run_parts, t
 from scipy import ndimage
 
 import dxkit
+from dxkit.images.segmentation.lungs import find_lungs
 from dxkit.io.nifti import read_nifti
-from dxkit.segmentation.lungs import find_lungs
 
 
 def full_size(options, slices, seed=0):

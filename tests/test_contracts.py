@@ -142,8 +142,8 @@ def test_an_option_has_its_effect_where_it_is_accepted(name, cohorts, request, m
     if name == "encoder":
         value = request.path.with_name("fixtures") / "tiny-encoder"
     if kind == "16 bits":  # as on a processor that has them
-        monkeypatch.setattr("dxkit.encoders.runtime.OpenVino.fast_precision", "f32")
-        monkeypatch.setattr("dxkit.items.embedder.TRIAL_PICTURES", 4)
+        monkeypatch.setattr("dxkit.images.runtime.OpenVino.fast_precision", "f32")
+        monkeypatch.setattr("dxkit.images.embedder.TRIAL_PICTURES", 4)
     steps = []  # patience may only spare the epochs after the best one
     counting = register_optimizer_step_post_hook(lambda *_: steps.append(1))
     request.addfinalizer(counting.remove)

@@ -5,7 +5,7 @@ import torch
 from synthetic import picture_table, quick_fit
 
 import dxkit
-from dxkit.encoders import runtime
+from dxkit.images import runtime
 from dxkit.nn import folding as quick
 
 

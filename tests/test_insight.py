@@ -15,7 +15,7 @@ from synthetic import auroc, lab_table, picture_table, quick_fit
 
 import dxkit
 from dxkit.cli import main
-from dxkit.demos.effusion import DEVELOPMENT, synthetic_effusions
+from dxkit.datasets.effusion import DEVELOPMENT, synthetic_effusions
 from dxkit.heads.linear import logistic
 from dxkit.heads.task import Task
 from dxkit.heads.typicality import Typicality

@@ -10,8 +10,8 @@ import pytest
 from synthetic import lab_table, picture_table, quick_fit
 
 import dxkit
-from dxkit.encoders import runtime
-from dxkit.encoders.cache import Records
+from dxkit.images import runtime
+from dxkit.images.encoders.cache import Records
 from dxkit.io.files import scratch
 from dxkit.report import page
 

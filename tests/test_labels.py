@@ -7,7 +7,7 @@ from scipy.stats import pearsonr
 from synthetic import auroc, lab_table, probabilities, quick_fit
 
 import dxkit
-from dxkit.rules.reports import label_report
+from dxkit.cohort.rules.reports import label_report
 
 
 @pytest.mark.parametrize(

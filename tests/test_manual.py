@@ -10,10 +10,10 @@ import pytest
 from synthetic import lab_table
 
 from dxkit import cli
-from dxkit.demos.chests import ct_cohort
-from dxkit.demos.effusion import synthetic_effusions
-from dxkit.demos.radiographs import biomarker_cohort
-from dxkit.demos.stains import outlined_fields, stain_cohort
+from dxkit.datasets.chests import ct_cohort
+from dxkit.datasets.effusion import synthetic_effusions
+from dxkit.datasets.radiographs import biomarker_cohort
+from dxkit.datasets.stains import outlined_fields, stain_cohort
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted(path.name for path in (ROOT / "docs").glob("*.md"))

@@ -14,11 +14,11 @@ from synthetic import picture_table, probabilities
 import dxkit
 from dxkit.core.errors import UnreadablePictureError
 from dxkit.core.machine import Machine
-from dxkit.encoders import runtime, weights
+from dxkit.images import embedder, runtime
+from dxkit.images.encoders import weights
+from dxkit.images.encoding import Encoding
 from dxkit.io.picture import show, square
 from dxkit.io.sources import Source
-from dxkit.items import embedder
-from dxkit.items.encoding import Encoding
 
 RAMP = np.arange(64, dtype=np.uint8).reshape(8, 8) * 4
 

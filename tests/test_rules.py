@@ -10,12 +10,12 @@ from synthetic import lab_table, quick_fit
 
 import dxkit
 from dxkit.cohort.cases import read_cases
+from dxkit.cohort.rules.applying import apply_rules
 from dxkit.cohort.schema import Schema
 from dxkit.core.errors import Problems
 from dxkit.evaluation.against_rules import at_specificity
 from dxkit.io.numbers import NumberReader
 from dxkit.io.table import read_table
-from dxkit.rules.applying import apply_rules
 
 CLASSES = ("bacterial", "tuberculosis", "volume_overload")
 

@@ -8,10 +8,10 @@ from scipy.optimize import approx_fprime
 from synthetic import quick_fit
 
 import dxkit
-from dxkit.demos.radiographs import chest
-from dxkit.encoders.pooling import spread_back
-from dxkit.encoders.runtime import open_runtime
+from dxkit.datasets.radiographs import chest
 from dxkit.heads.scorers import Layer, Linear, Network
+from dxkit.images.encoders.pooling import spread_back
+from dxkit.images.runtime import open_runtime
 from dxkit.saliency.explainer import Explainer
 from dxkit.saliency.gradients import Gradients
 from dxkit.saliency.target import Target

@@ -13,14 +13,14 @@ from test_pictures import saved
 
 import dxkit
 from dxkit.core.errors import UnreadablePictureError
-from dxkit.demos.radiographs import chest
-from dxkit.demos.stains import field, outlined_fields, stain_cohort
+from dxkit.datasets.radiographs import chest
+from dxkit.datasets.stains import field, outlined_fields, stain_cohort
+from dxkit.images.preparation.item import Setting
+from dxkit.images.preparation.radiographs import Anatomy
+from dxkit.images.preparation.stains import Stain, read_field
 from dxkit.io.planes import as_structures, find_levels, read_mask
 from dxkit.io.sources import Loaded
-from dxkit.items.item import Setting
-from dxkit.items.pictures import Anatomy
-from dxkit.items.stains import Stain, read_field
-from dxkit.segmentation.training import plan
+from dxkit.training.unet import plan
 
 COUNTS, MASK = field(np.random.default_rng(1), 800)
 

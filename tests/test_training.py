@@ -13,7 +13,7 @@ from synthetic import auroc, lab_table, picture_table, probabilities, quick_fit
 
 import dxkit
 from dxkit.curves.reading import savings
-from dxkit.encoders import weights
+from dxkit.images.encoders import weights
 from dxkit.nn import augment
 from dxkit.nn.folding import Quick
 from dxkit.nn.loop import Training

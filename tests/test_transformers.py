@@ -9,7 +9,8 @@ import transformers
 from synthetic import picture_table, quick_fit
 
 import dxkit
-from dxkit.encoders import runtime, weights
+from dxkit.images import runtime
+from dxkit.images.encoders import weights
 
 SMALL = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 16, "image_size": 64}
 SQUARE = {"height": 64, "width": 64}

@@ -8,9 +8,9 @@ from sklearn.metrics import roc_auc_score
 from synthetic import lab_table, probabilities, quick_fit
 
 import dxkit
+from dxkit.datasets.drawing import texture
+from dxkit.datasets.radiographs import biomarker_cohort
 from dxkit.decisions import fit_decisions
-from dxkit.demos.drawing import texture
-from dxkit.demos.radiographs import biomarker_cohort
 
 
 def codes(table, **options):

@@ -15,13 +15,13 @@ from test_dicom import dicom
 
 import dxkit
 from dxkit.core.errors import UnreadablePictureError
-from dxkit.demos.chests import chest, ct_cohort
+from dxkit.datasets.chests import chest, ct_cohort
+from dxkit.images.preparation.measures import NAMES, measure
+from dxkit.images.preparation.viewing import Viewer, extent
+from dxkit.images.segmentation.lungs import find_lungs
 from dxkit.io.nifti import read_nifti
 from dxkit.io.series import read_series
 from dxkit.io.volume import Volume, mask_on
-from dxkit.items.measures import NAMES, measure
-from dxkit.items.viewing import Viewer, extent
-from dxkit.segmentation.lungs import find_lungs
 
 BLOCK = np.arange(4 * 6 * 8, dtype=np.int16).reshape(8, 6, 4)
 LPS = np.diag([-1.0, -2, 3, 1])

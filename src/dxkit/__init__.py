@@ -15,17 +15,17 @@ if TYPE_CHECKING:
     from dxkit.calibration.calibrators import TemperatureCalibrator as TemperatureCalibrator
     from dxkit.checking import Check as Check
     from dxkit.checking import check as check
+    from dxkit.commands.demo import demo as demo
     from dxkit.comparing import compare as compare
     from dxkit.core.errors import InputError as InputError
     from dxkit.core.recipe import Recipe as Recipe
     from dxkit.curves.running import curve as curve
-    from dxkit.demos.running import demo as demo
     from dxkit.embedding import embed as embed
-    from dxkit.encoders.cache import cache as cache
     from dxkit.explaining import explain as explain
     from dxkit.fitting import fit as fit
     from dxkit.heads.networks import ContrastiveClassifier as ContrastiveClassifier
     from dxkit.heads.networks import NetworkClassifier as NetworkClassifier
+    from dxkit.images.encoders.cache import cache as cache
     from dxkit.model import Model as Model
     from dxkit.model import load as load
     from dxkit.model import predict as predict
@@ -49,11 +49,11 @@ _HOMES = {
     "NetworkClassifier": "heads.networks",
     "Recipe": "core.recipe",
     "Study": "study",
-    "cache": "encoders.cache",
+    "cache": "images.encoders.cache",
     "check": "checking",
     "compare": "comparing",
     "curve": "curves.running",
-    "demo": "demos.running",
+    "demo": "commands.demo",
     "embed": "embedding",
     "explain": "explaining",
     "fit": "fitting",

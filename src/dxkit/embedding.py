@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from dxkit.cohort.unlabelled import read_pictures
 from dxkit.core.errors import Problems
 from dxkit.core.machine import Machine
 from dxkit.core.options import asked_for
@@ -12,7 +13,6 @@ from dxkit.core.recipe import Recipe, make_recipe
 from dxkit.inputs import InputReader
 from dxkit.io.files import require_output, staged
 from dxkit.io.table import TableSource, read_table
-from dxkit.unlabelled import read_pictures
 
 ROW_GROUP = 256
 

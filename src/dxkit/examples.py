@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from dxkit.combining import DELIVERED
 from dxkit.core.arrays import Array
 from dxkit.core.machine import Machine
+from dxkit.images.encoding import Encoding
+from dxkit.images.preparation.radiographs import Anatomy, Whole
 from dxkit.inputs import InputReader
 from dxkit.io.decoding import BURNT_IN
-from dxkit.items.encoding import Encoding
-from dxkit.items.pictures import Anatomy, Whole
 from dxkit.learner import Fold, Trained
 from dxkit.prepared import Prepared
 from dxkit.report import overlays

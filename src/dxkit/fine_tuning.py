@@ -10,11 +10,11 @@ import numpy as np
 from dxkit.core import metrics
 from dxkit.core.arrays import Array, prevalence
 from dxkit.core.splits import Split
-from dxkit.encoders.runtime import find_device
-from dxkit.encoders.weights import Encoder
+from dxkit.images.encoders.weights import Encoder
+from dxkit.images.runtime import find_device
+from dxkit.images.spool import Spool, fill
 from dxkit.inputs import InputReader, Matrix
 from dxkit.io.sources import Source
-from dxkit.items.spool import Spool, fill
 from dxkit.learner import TUNED, Learner, Tune
 from dxkit.pipeline import Panel
 

@@ -15,16 +15,16 @@ from dxkit.core.errors import Problems
 from dxkit.core.machine import Machine
 from dxkit.core.options import Has, Need, refuse_idle
 from dxkit.core.recipe import Recipe
-from dxkit.encoders import weights
-from dxkit.encoders.runtime import find_device, open_runtime
+from dxkit.images import embedder
+from dxkit.images.embedder import Sight
+from dxkit.images.encoders import weights
+from dxkit.images.encoding import NO_ENCODER, Encoding, plan_encoding, usual_size
+from dxkit.images.preparation.radiographs import Anatomy, Whole
+from dxkit.images.preparation.scans import Slices
+from dxkit.images.preparation.stains import Stain
+from dxkit.images.runtime import find_device, open_runtime
 from dxkit.io.sources import Source
 from dxkit.io.table import TableSource, is_workbook
-from dxkit.items import embedder
-from dxkit.items.embedder import Sight
-from dxkit.items.encoding import NO_ENCODER, Encoding, plan_encoding, usual_size
-from dxkit.items.pictures import Anatomy, Whole
-from dxkit.items.scans import Slices
-from dxkit.items.stains import Stain
 
 
 @dataclass

@@ -20,7 +20,6 @@ from dxkit.core.machine import Machine
 from dxkit.core.recipe import Recipe
 from dxkit.core.splits import Split
 from dxkit.decisions import fit_decisions
-from dxkit.encoders.weights import Encoder
 from dxkit.heads import catalogue
 from dxkit.heads.catalogue import Head
 from dxkit.heads.familiarity import Familiarity
@@ -28,6 +27,7 @@ from dxkit.heads.foreign import Fitted
 from dxkit.heads.scaling import Scaler, Standardiser, TableScaler
 from dxkit.heads.task import Task
 from dxkit.heads.typicality import Typicality
+from dxkit.images.encoders.weights import Encoder
 from dxkit.inputs import Matrix
 from dxkit.pipeline import Branch, Panel, Pipeline
 

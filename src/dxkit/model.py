@@ -10,6 +10,7 @@ import pandas as pd
 
 from dxkit.cohort.cases import Cases, read_cases
 from dxkit.cohort.labs import join_labs
+from dxkit.cohort.rules.applying import apply_rules, verdict_columns
 from dxkit.cohort.schema import MEASUREMENTS
 from dxkit.cohort.vectors import join_embeddings
 from dxkit.core.errors import InputError, Problems, suggestion
@@ -17,15 +18,14 @@ from dxkit.core.machine import Machine
 from dxkit.core.options import MACHINE, READING, Need, is_no_request, refusals, refuse_idle
 from dxkit.core.progress import log
 from dxkit.core.recipe import make_recipe
-from dxkit.encoders.weights import locate
 from dxkit.heads.scaling import TableScaler
+from dxkit.images.encoders.weights import locate
 from dxkit.inputs import InputReader, Matrix
 from dxkit.io.archive import write_archive
 from dxkit.io.files import require_output
 from dxkit.io.numbers import NumberReader
 from dxkit.io.table import TableSource, is_workbook, read_table, write_csv
 from dxkit.predictions import joined_findings, prediction_columns
-from dxkit.rules.applying import apply_rules, verdict_columns
 from dxkit.store import FORMAT, Stored, read_model
 
 MODEL_FILE = "model.dxkit"

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from dxkit.cohort.rules.applying import uses_each_mapping
 from dxkit.cohort.schema import MEASUREMENTS
 from dxkit.core.errors import Problems, listing
 from dxkit.core.machine import Machine
@@ -17,12 +18,11 @@ from dxkit.heads import foreign
 from dxkit.heads.catalogue import Head, choose_heads, head_names
 from dxkit.heads.scaling import TableScaler
 from dxkit.heads.task import Task
+from dxkit.images.preparation.scans import Scan
 from dxkit.inputs import InputReader
 from dxkit.insight.importance import MOST_COLUMNS
 from dxkit.io.table import TableSource, is_workbook
-from dxkit.items.scans import Scan
 from dxkit.prepared import Prepared, each_finding, read_cohorts, read_inputs, read_tables
-from dxkit.rules.applying import uses_each_mapping
 
 TRIAL_WIDTH = 64
 

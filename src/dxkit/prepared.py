@@ -13,17 +13,17 @@ from dxkit.cohort.biomarker import Amounts
 from dxkit.cohort.groups import in_both, link, row_marks
 from dxkit.cohort.labelled import MIN_PATIENTS, Cohort, read_cohort, read_external
 from dxkit.cohort.labs import join_labs
+from dxkit.cohort.rules.applying import Rule, apply_rules, only_applied
+from dxkit.cohort.rules.labels import derive_label, findings_of, label_of, read_as, read_biomarker
 from dxkit.cohort.vectors import join_embeddings
 from dxkit.core.arrays import Array
 from dxkit.core.errors import InputError, Problems, listing
 from dxkit.core.recipe import Recipe
-from dxkit.encoders.weights import resolve
+from dxkit.images.copies import picture_marks
+from dxkit.images.encoders.weights import resolve
+from dxkit.images.encoding import NO_ENCODER
 from dxkit.inputs import InputReader, Matrix
 from dxkit.io.table import Table, TableSource, read_table
-from dxkit.items.copies import picture_marks
-from dxkit.items.encoding import NO_ENCODER
-from dxkit.rules.applying import Rule, apply_rules, only_applied
-from dxkit.rules.labels import derive_label, findings_of, label_of, read_as, read_biomarker
 
 
 @dataclass

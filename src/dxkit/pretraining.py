@@ -8,21 +8,21 @@ from msgspec.structs import replace
 
 from dxkit.cohort import categories
 from dxkit.cohort.labelled import MAX_CLASSES
+from dxkit.cohort.rules.labels import derive_label, findings_of, label_of
+from dxkit.cohort.unlabelled import read_pictures
 from dxkit.core.arrays import Array
 from dxkit.core.errors import InputError, Problems, count, listing
 from dxkit.core.machine import Machine, is_first_process
 from dxkit.core.options import asked_for
 from dxkit.core.progress import log
 from dxkit.core.recipe import Recipe, make_recipe
-from dxkit.encoders import cache
-from dxkit.encoders.runtime import find_device
-from dxkit.encoders.weights import write_encoder
+from dxkit.images.encoders import cache
+from dxkit.images.encoders.weights import write_encoder
+from dxkit.images.runtime import find_device
+from dxkit.images.spool import Spool, fill
 from dxkit.inputs import InputReader, report_faults
 from dxkit.io.files import require_new
 from dxkit.io.table import Table, TableSource, read_table
-from dxkit.items.spool import Spool, fill
-from dxkit.rules.labels import derive_label, findings_of, label_of
-from dxkit.unlabelled import read_pictures
 
 LEAST_PICTURES = 8
 

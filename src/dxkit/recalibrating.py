@@ -11,6 +11,7 @@ from dxkit.calibration.blend import Blend
 from dxkit.calibration.updating import fit_update
 from dxkit.cohort.categories import encode
 from dxkit.cohort.labelled import MAX_CLASSES
+from dxkit.cohort.rules.labels import FROM_REPORTS, read_as
 from dxkit.cohort.schema import Schema
 from dxkit.core import metrics
 from dxkit.core.arrays import Array
@@ -20,7 +21,6 @@ from dxkit.core.progress import log
 from dxkit.io.files import require_new
 from dxkit.io.table import TableSource
 from dxkit.model import Model, open_model
-from dxkit.rules.labels import FROM_REPORTS, read_as
 
 LEAST_CASES = 10
 

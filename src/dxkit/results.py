@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from dxkit import __version__
+from dxkit.cohort.rules.applying import verdict_columns
 from dxkit.core.arrays import Array
 from dxkit.core.recipe import Recipe, without_paths
 from dxkit.evaluation import sections, strata, uncertainty
@@ -26,7 +27,6 @@ from dxkit.insight.atlas import Atlas
 from dxkit.pipeline import Pipeline
 from dxkit.predictions import Predictions, prediction_columns
 from dxkit.prepared import Prepared
-from dxkit.rules.applying import verdict_columns
 from dxkit.store import Stored
 
 FORMAT = 1

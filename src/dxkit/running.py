@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from dxkit import __version__
 from dxkit.audits.auditing import audit
+from dxkit.cohort.rules.applying import only_applied
 from dxkit.cohort.schema import MEASUREMENTS, Schema
 from dxkit.cohort.side import side_columns
 from dxkit.combining import DELIVERED, Title
@@ -21,19 +22,18 @@ from dxkit.evaluation import cautions, sections
 from dxkit.examples import examples
 from dxkit.fine_tuning import tuners
 from dxkit.heads.catalogue import Head, choose_heads
+from dxkit.images.encoding import Encoding
+from dxkit.images.preparation.radiographs import Whole
 from dxkit.inputs import InputReader, Matrix
 from dxkit.insight.atlas import Atlas
 from dxkit.insight.contributions import make_background
 from dxkit.insight.importance import importance
 from dxkit.insight.odds import odds_ratios
-from dxkit.items.encoding import Encoding
-from dxkit.items.pictures import Whole
 from dxkit.learner import Learner, Trained
 from dxkit.model import Model
 from dxkit.prepared import Prepared
 from dxkit.report.wording import SETS
 from dxkit.results import Scored, judge, map_points, provenance
-from dxkit.rules.applying import only_applied
 from dxkit.store import Stored
 from dxkit.study import Study
 

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from dxkit.cohort.schema import Schema
 from dxkit.core.arrays import Array
 from dxkit.core.recipe import Recipe
+from dxkit.images.encoding import Encoding
 from dxkit.insight.atlas import Atlas
 from dxkit.io.archive import read_archive
-from dxkit.items.encoding import Encoding
 from dxkit.pipeline import Pipeline
 
 FORMAT = 3

@@ -12,7 +12,7 @@ from dxkit.core.errors import listing
 from dxkit.core.splits import INNER_FOLDS, assign_folds
 from dxkit.evaluation.cautions import Caution
 from dxkit.heads.scaling import TableScaler
-from dxkit.items.copies import thumbnails
+from dxkit.images.copies import thumbnails
 from dxkit.prepared import Prepared
 
 ALARM, LEAST_BOUND = 0.75, 0.6

@@ -11,7 +11,7 @@ from dxkit.cohort.side import is_about_acquisition, side_columns
 from dxkit.core.arrays import Array
 from dxkit.core.errors import listing
 from dxkit.evaluation.cautions import Caution
-from dxkit.items.copies import thumbnails
+from dxkit.images.copies import thumbnails
 from dxkit.prepared import Prepared
 
 ALARM, LEAST_BOUND = 0.75, 0.6

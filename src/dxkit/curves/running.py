@@ -17,9 +17,9 @@ from dxkit.core.options import Need, asked_for, refusals, refuse_idle
 from dxkit.core.recipe import Recipe, make_recipe
 from dxkit.core.splits import Split, drawing_order, hold_out, inner_splits
 from dxkit.curves.reading import encoder_maps, savings, series
-from dxkit.encoders.weights import resolve
 from dxkit.fine_tuning import tuners
 from dxkit.heads.catalogue import choose_heads
+from dxkit.images.encoders.weights import resolve
 from dxkit.inputs import InputReader, Matrix
 from dxkit.io.table import TableSource
 from dxkit.learner import TUNED, Learner

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from dxkit.cohort.rules.applying import Rule
+from dxkit.cohort.rules.language import UNKNOWN
 from dxkit.core import metrics
 from dxkit.core.arrays import Array
 from dxkit.evaluation.intervals import Intervals, binomial_variance
 from dxkit.evaluation.performance import Evaluation
-from dxkit.rules.applying import Rule
-from dxkit.rules.language import UNKNOWN
 
 
 def against_rule(

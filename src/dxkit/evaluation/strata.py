@@ -7,13 +7,13 @@ import numpy as np
 
 from dxkit.cohort.biomarker import Amounts
 from dxkit.cohort.labelled import Cohort
+from dxkit.cohort.rules.language import UNKNOWN
 from dxkit.cohort.side import is_about_acquisition, side_columns
 from dxkit.core import metrics
 from dxkit.core.arrays import Array
 from dxkit.evaluation.against_rules import against_calls
 from dxkit.evaluation.intervals import NOT_ESTIMABLE
 from dxkit.evaluation.performance import Evaluation
-from dxkit.rules.language import UNKNOWN
 
 MOST_SUBGROUPS = 20
 LEAST_CASES = 5

@@ -11,12 +11,12 @@ from PIL import Image
 
 from dxkit.core.arrays import Array
 from dxkit.core.machine import Machine
-from dxkit.encoders.pooling import spread_back
-from dxkit.encoders.runtime import Runtime, find_device, open_runtime
+from dxkit.images.encoders.pooling import spread_back
+from dxkit.images.encoding import Encoding
+from dxkit.images.preparation.item import Item
+from dxkit.images.runtime import Runtime, find_device, open_runtime
 from dxkit.inputs import Matrix
 from dxkit.io.sources import Source
-from dxkit.items.encoding import Encoding
-from dxkit.items.item import Item
 from dxkit.pipeline import Pipeline
 from dxkit.saliency.target import Target
 

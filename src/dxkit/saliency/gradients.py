@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from dxkit.core.arrays import Array
-from dxkit.encoders.network import PooledNetwork
-from dxkit.encoders.weights import Encoder
+from dxkit.images.encoders.network import PooledNetwork
+from dxkit.images.encoders.weights import Encoder
 from dxkit.nn.folding import Quick
 
 NODES = 14

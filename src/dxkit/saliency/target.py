@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from dxkit.core.arrays import Array
+from dxkit.images.preparation.item import Preparation
 from dxkit.inputs import Matrix
-from dxkit.items.item import Preparation
 from dxkit.pipeline import Pipeline
 
 STEP = 1e-3

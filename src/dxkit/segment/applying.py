@@ -13,24 +13,24 @@ from PIL import Image
 
 from dxkit.cohort.cases import Cases
 from dxkit.cohort.files import looks_like_pictures
+from dxkit.cohort.unlabelled import read_pictures
 from dxkit.core.errors import Problems, UnreadablePictureError, count, noting_faults
 from dxkit.core.machine import Machine
 from dxkit.core.options import Need, asked_for, refuse_idle
 from dxkit.core.progress import log, track
 from dxkit.core.recipe import AUTO_MASKS, make_recipe
-from dxkit.encoders.runtime import open_runtime
+from dxkit.images.preparation.scans import LUNG_HU
+from dxkit.images.preparation.viewing import Viewer, read_scan
+from dxkit.images.runtime import open_runtime
+from dxkit.images.segmentation.segmenter import Segmenter, read_segmenter
 from dxkit.inputs import report_faults
 from dxkit.io.files import require_output, require_unused, staged_folder
 from dxkit.io.numbers import is_missing
 from dxkit.io.sources import Source
 from dxkit.io.table import Table, TableSource, is_workbook, read_table, write_csv
-from dxkit.items.scans import LUNG_HU
-from dxkit.items.viewing import Viewer, read_scan
 from dxkit.report import overlays
 from dxkit.report.rendering import render
 from dxkit.segment.looking import open_picture
-from dxkit.segmentation.segmenter import Segmenter, read_segmenter
-from dxkit.unlabelled import read_pictures
 
 CONTENTS = ("masks", "flags.csv", "masks.html", "cohort.csv")
 SHOWN = 24

@@ -10,6 +10,7 @@ import pandas as pd
 
 from dxkit.cohort.columns import patient_column
 from dxkit.cohort.groups import link
+from dxkit.cohort.unlabelled import read_pictures
 from dxkit.core.arrays import Array
 from dxkit.core.errors import InputError, Problems, count, listing, noting_faults
 from dxkit.core.machine import Machine
@@ -17,26 +18,25 @@ from dxkit.core.options import Need, asked_for, refuse_idle
 from dxkit.core.progress import log
 from dxkit.core.recipe import Recipe, make_recipe
 from dxkit.core.splits import assign_folds
-from dxkit.encoders import weights
-from dxkit.encoders.runtime import find_device, open_runtime
-from dxkit.encoders.weights import Learned
 from dxkit.evaluation.bootstrap import resample
 from dxkit.evaluation.intervals import Estimate, Intervals
+from dxkit.images.encoders import weights
+from dxkit.images.encoders.weights import Learned
+from dxkit.images.encoding import SAMPLE, choose_channel, survey
+from dxkit.images.preparation.item import Setting
+from dxkit.images.runtime import find_device, open_runtime
+from dxkit.images.segmentation.segmenter import Segmenter, working_pixels
+from dxkit.images.spool import Spool
 from dxkit.inputs import report_faults
 from dxkit.io.archive import write_archive
 from dxkit.io.files import require_new, staged
 from dxkit.io.planes import find_levels, fit_mask, read_mask
 from dxkit.io.sources import Source
 from dxkit.io.table import TableSource, is_workbook, plain, read_table
-from dxkit.items.encoding import SAMPLE, choose_channel, survey
-from dxkit.items.item import Setting
-from dxkit.items.spool import Spool
 from dxkit.report import overlays
 from dxkit.report.rendering import render
 from dxkit.report.wording import interval
 from dxkit.segment.looking import open_picture
-from dxkit.segmentation.segmenter import Segmenter, working_pixels
-from dxkit.unlabelled import read_pictures
 
 BACKBONE = "timm/resnet18.a1_in1k"
 STEPS = 500
@@ -156,7 +156,7 @@ class _Examples:
     """How this table's pictures and masks are read, settled on a sample of them."""
 
     def __init__(self, name: str, sources: list[Source], recipe: Recipe, machine: Machine) -> None:
-        from dxkit.segmentation.training import plan
+        from dxkit.training.unet import plan
 
         if not sources:
             raise InputError("No row has both a picture and a mask.")
@@ -202,7 +202,7 @@ def _train(
     reader: _Examples, spool: Spool, numbers: Array, digests: list[str], steps: int
 ) -> Segmenter:
     from dxkit.nn.folding import seeded
-    from dxkit.segmentation.training import describe, train_unet
+    from dxkit.training.unet import describe, train_unet
 
     recipe, machine = reader.recipe, reader.machine
     masks = [spool[number][..., -1] for number in numbers[:MOST_DESCRIBED]]

@@ -3,9 +3,9 @@
 from PIL import Image
 
 from dxkit.core.errors import UnreadablePictureError
+from dxkit.images.preparation.stains import read_field
 from dxkit.io.picture import show
 from dxkit.io.sources import Loaded, Source
-from dxkit.items.stains import read_field
 
 
 def open_picture(source: Source, channel: int | None) -> tuple[Loaded, Image.Image]:

@@ -14,10 +14,10 @@ from dxkit.core.errors import InputError
 from dxkit.core.machine import is_first_process
 from dxkit.core.progress import log
 from dxkit.core.recipe import Recipe
-from dxkit.encoders.network import PooledNetwork
+from dxkit.images.encoders.network import PooledNetwork
+from dxkit.images.encoding import Encoding
+from dxkit.images.spool import Spool
 from dxkit.io.files import staged
-from dxkit.items.encoding import Encoding
-from dxkit.items.spool import Spool
 from dxkit.nn import augment, processes
 from dxkit.nn.folding import Quick, seeded, unfreeze
 from dxkit.nn.loop import Training

@@ -12,7 +12,7 @@ import uvicorn
 from dxkit.core.errors import InputError
 from dxkit.core.machine import Machine
 from dxkit.core.progress import log
-from dxkit.encoders.runtime import open_runtime
+from dxkit.images.runtime import open_runtime
 from dxkit.model import Model, open_model
 from dxkit.web.app import make_app
 from dxkit.web.guard import is_loopback

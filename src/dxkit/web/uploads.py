@@ -12,7 +12,7 @@ from pydantic import Base64Bytes, BaseModel, Field
 
 from dxkit.cohort.schema import Schema
 from dxkit.core.errors import InputError, Problems
-from dxkit.encoders import cache
+from dxkit.images.encoders import cache
 from dxkit.io.files import scratch
 from dxkit.io.numbers import is_missing
 from dxkit.io.table import Table, read_table

@@ -9,15 +9,15 @@ from torch import Tensor
 
 from dxkit.core.arrays import Array
 from dxkit.core.errors import InputError
-from dxkit.encoders import weights
-from dxkit.encoders.bodies import load_body
-from dxkit.encoders.weights import Encoder
+from dxkit.images.encoders import weights
+from dxkit.images.encoders.backbones import load_body
+from dxkit.images.encoders.weights import Encoder
+from dxkit.images.segmentation.segmenter import Structure, pieces
+from dxkit.images.segmentation.unet import UNet, segmentation_loss
 from dxkit.io.planes import fit_mask
 from dxkit.nn import augment
 from dxkit.nn.folding import Quick, unfreeze
 from dxkit.nn.loop import Training
-from dxkit.segmentation.segmenter import Structure, pieces
-from dxkit.segmentation.unet import UNet, segmentation_loss
 
 ANATOMY_SIZE = 160
 PATCH = 96

@@ -12,17 +12,17 @@ from dxkit.core.arrays import Array
 from dxkit.core.errors import InputError, UnreadablePictureError, noting_faults
 from dxkit.core.machine import Machine
 from dxkit.core.recipe import AUTO_MASKS, Recipe
-from dxkit.encoders.runtime import open_runtime
-from dxkit.encoders.weights import USUAL_SIZE, Encoder
+from dxkit.images.encoders.weights import USUAL_SIZE, Encoder
+from dxkit.images.preparation.item import Items, Setting
+from dxkit.images.preparation.radiographs import Anatomy, Whole
+from dxkit.images.preparation.scans import LUNG_HU, SOFT_TISSUE_HU, Scan, Slices
+from dxkit.images.preparation.stains import Stain, read_field
+from dxkit.images.preparation.viewing import extent, read_scan
+from dxkit.images.runtime import open_runtime
+from dxkit.images.segmentation.segmenter import Segmenter, read_segmenter, working_pixels
 from dxkit.io.picture import REVISION, depth, white_level
 from dxkit.io.planes import find_levels, read_mask, read_planes
 from dxkit.io.sources import Loaded, Source
-from dxkit.items.item import Items, Setting
-from dxkit.items.pictures import Anatomy, Whole
-from dxkit.items.scans import LUNG_HU, SOFT_TISSUE_HU, Scan, Slices
-from dxkit.items.stains import Stain, read_field
-from dxkit.items.viewing import extent, read_scan
-from dxkit.segmentation.segmenter import Segmenter, read_segmenter, working_pixels
 
 T = TypeVar("T")
 SAMPLE = 40

@@ -7,9 +7,9 @@ from PIL import Image
 
 from dxkit.core.arrays import Array
 from dxkit.core.errors import UnreadablePictureError
+from dxkit.images.preparation.item import Item
 from dxkit.io.sources import Loaded, is_dicom
 from dxkit.io.volume import Volume, mask_on
-from dxkit.items.item import Item
 
 Window = tuple[float, float]
 MOST_ACROSS = 8192
@@ -27,7 +27,7 @@ def read_scan(source: Loaded, lungs: str = "") -> tuple[Volume, Array | None]:
         return volume, mask_on(volume, mask)
     if not lungs:
         return volume, None
-    from dxkit.segmentation.lungs import find_lungs
+    from dxkit.images.segmentation.lungs import find_lungs
 
     return volume, find_lungs(volume, lungs == "generous")
 

@@ -7,10 +7,10 @@ from PIL import Image
 
 from dxkit.core.arrays import Array
 from dxkit.core.errors import UnreadablePictureError
+from dxkit.images.preparation.item import Item, Items, Preparation, Setting
 from dxkit.io.picture import square
 from dxkit.io.planes import read_planes
 from dxkit.io.sources import Loaded
-from dxkit.items.item import Item, Items, Preparation, Setting
 
 LEAST_SHARE = 0.1
 """An object this much smaller than the field's largest is a speck."""

@@ -7,7 +7,7 @@ import pandas as pd
 from PIL import Image
 
 from dxkit.core.arrays import Array
-from dxkit.demos.drawing import ellipse, texture
+from dxkit.datasets.drawing import ellipse, texture
 
 SHAPE = (128, 128)
 BRIGHTNESS = {"non-membranous": (450, 500), "early": (1100, 500), "late": (1100, 1150)}

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from dxkit.core.arrays import Array, blocks
-from dxkit.items.embedder import THUMBNAIL, Sight
+from dxkit.images.embedder import THUMBNAIL, Sight
 
 LIKENESS = 0.9
 """The least correlation between the fine detail of two copies."""

@@ -10,7 +10,7 @@ from PIL import Image
 
 from dxkit.core.arrays import Array
 from dxkit.core.errors import UnreadablePictureError
-from dxkit.encoders.weights import Learned
+from dxkit.images.encoders.weights import Learned
 from dxkit.io.archive import read_archive
 from dxkit.io.picture import square
 

@@ -14,11 +14,11 @@ from dxkit.core.arrays import Array
 from dxkit.core.errors import UnreadablePictureError
 from dxkit.core.machine import Machine
 from dxkit.core.progress import track
-from dxkit.encoders import cache
-from dxkit.encoders.runtime import open_runtime
+from dxkit.images.encoders import cache
+from dxkit.images.encoding import NO_ENCODER, Encoding
+from dxkit.images.preparation.item import Items
+from dxkit.images.runtime import open_runtime
 from dxkit.io.sources import Source
-from dxkit.items.encoding import NO_ENCODER, Encoding
-from dxkit.items.item import Items
 
 AGREEMENT = 0.98
 TRIAL_PICTURES = 24

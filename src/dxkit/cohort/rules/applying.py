@@ -10,13 +10,13 @@ import numpy as np
 
 from dxkit.cohort.cases import Cases
 from dxkit.cohort.categories import encode, spelling
+from dxkit.cohort.rules.built_in import CONSTANTS, QUANTITIES, RULES
+from dxkit.cohort.rules.language import UNKNOWN, Condition, Range
 from dxkit.cohort.schema import Schema
 from dxkit.core.arrays import Array
 from dxkit.core.errors import InputError, Problems, suggestion
 from dxkit.core.recipe import Recipe
 from dxkit.io.table import plain
-from dxkit.rules.built_in import CONSTANTS, QUANTITIES, RULES
-from dxkit.rules.language import UNKNOWN, Condition, Range
 
 MAPPING = re.compile(r"\s*(?P<name>[^=]+?)\s*=\s*(?P<column>.+?)\s*(\[(?P<unit>[^\]]*)\])?\s*")
 CONSTANT = re.compile(r"\d+(\.\d+)?")

@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy, interpolate, one_hot
 
 from dxkit.core.errors import InputError
 from dxkit.core.telemetry import silence
-from dxkit.segmentation.segmenter import STRIDE, Segmenter
+from dxkit.images.segmentation.segmenter import STRIDE, Segmenter
 
 WIDTHS = {32: 64, 16: 64, 8: 48, 4: 24, 2: 16}
 """The decoder's channels at each stride."""

@@ -7,15 +7,15 @@ import numpy as np
 from dxkit.cohort import categories
 from dxkit.cohort.biomarker import Amounts
 from dxkit.cohort.cases import Cases
+from dxkit.cohort.rules.applying import TableValues
+from dxkit.cohort.rules.language import UNKNOWN, Condition
+from dxkit.cohort.rules.reports import label_report
 from dxkit.cohort.schema import Schema
 from dxkit.core.arrays import Array
 from dxkit.core.errors import InputError, count, listing
 from dxkit.core.recipe import Recipe
 from dxkit.io.numbers import NumberReader
 from dxkit.io.table import Table
-from dxkit.rules.applying import TableValues
-from dxkit.rules.language import UNKNOWN, Condition
-from dxkit.rules.reports import label_report
 
 FROM_REPORTS = "rule-derived label"
 THRESHOLD = re.compile(r"`?([^<>≤≥`]+?)`?\s*(<=?|>=?|[≤≥])\s*(-?[\d.]+(?:e-?\d+)?)\s*")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dxkit.core.arrays import Array
-from dxkit.demos.drawing import ellipse, texture
+from dxkit.datasets.drawing import ellipse, texture
 from dxkit.io.nifti import as_nifti
 from dxkit.io.volume import Volume
 

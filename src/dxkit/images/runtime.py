@@ -15,9 +15,9 @@ from dxkit.core.arrays import Array
 from dxkit.core.errors import InputError
 from dxkit.core.progress import log
 from dxkit.core.telemetry import silence
-from dxkit.encoders import cache
-from dxkit.encoders.weights import Encoder
-from dxkit.segmentation.segmenter import ANY_SIDE, Segmenter
+from dxkit.images.encoders import cache
+from dxkit.images.encoders.weights import Encoder
+from dxkit.images.segmentation.segmenter import ANY_SIDE, Segmenter
 
 MOST_OPEN = 8
 Design = Encoder | Segmenter
@@ -26,8 +26,8 @@ Design = Encoder | Segmenter
 
 def build_network(design: Design) -> Any:
     """A torch module, whose method `outputs` gives its result and then any feature maps."""
-    from dxkit.encoders.network import PooledNetwork
-    from dxkit.segmentation.unet import UNet
+    from dxkit.images.encoders.network import PooledNetwork
+    from dxkit.images.segmentation.unet import UNet
 
     return PooledNetwork(design) if isinstance(design, Encoder) else UNet.stored(design)
 

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from dxkit.core.errors import InputError
-from dxkit.encoders.bodies import Transformers, load_body
-from dxkit.encoders.pooling import grid_window
-from dxkit.encoders.weights import Encoder, Learned
+from dxkit.images.encoders.backbones import Transformers, load_body
+from dxkit.images.encoders.pooling import grid_window
+from dxkit.images.encoders.weights import Encoder, Learned
 
 GRID_CHANNELS = 512
 GRID_DEPTHS = 3

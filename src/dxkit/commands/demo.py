@@ -63,7 +63,7 @@ def _breast_cancer(place: _Place) -> Study:
 
 
 def _effusion(place: _Place) -> Study:
-    from dxkit.demos import effusion
+    from dxkit.datasets import effusion
 
     cohort = place.table(effusion.synthetic_effusions(effusion.DEVELOPMENT, seed=1))
     test = place.table(effusion.synthetic_effusions(effusion.EXTERNAL, 2, shift=0.4), EXTERNAL)
@@ -71,7 +71,7 @@ def _effusion(place: _Place) -> Study:
 
 
 def _xray(place: _Place) -> Study:
-    from dxkit.demos.radiographs import pneumonia_cohort
+    from dxkit.datasets.radiographs import pneumonia_cohort
 
     archive = place.table(pneumonia_cohort(place.pictures, 256, 1)[["image", "report"]], FURTHER)
     cohort = place.table(pneumonia_cohort(place.pictures, 180, 2).drop(columns="report"))
@@ -91,7 +91,7 @@ def _xray(place: _Place) -> Study:
 
 
 def _biomarker(place: _Place) -> Study:
-    from dxkit.demos.radiographs import biomarker_cohort
+    from dxkit.datasets.radiographs import biomarker_cohort
 
     brief = {"epochs": 2, "folds": 3}
     cohort = place.table(biomarker_cohort(place.pictures, 180, 3))
@@ -100,7 +100,7 @@ def _biomarker(place: _Place) -> Study:
 
 
 def _stains(place: _Place) -> Study:
-    from dxkit.demos.stains import outlined_fields, stain_cohort
+    from dxkit.datasets.stains import outlined_fields, stain_cohort
     from dxkit.segment.fitting import BACKBONE
 
     outlined, segmenter = (
@@ -114,7 +114,7 @@ def _stains(place: _Place) -> Study:
 
 
 def _ct(place: _Place) -> Study:
-    from dxkit.demos.chests import ct_cohort
+    from dxkit.datasets.chests import ct_cohort
 
     return place.fit(
         place.table(ct_cohort(place.pictures, 75, 1)), mask="auto-generous", image_size=128

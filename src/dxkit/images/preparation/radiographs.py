@@ -6,10 +6,10 @@ import numpy as np
 from PIL import Image
 
 from dxkit.core.arrays import Array
+from dxkit.images.preparation.item import Item, Items, Preparation, Setting
 from dxkit.io.picture import ALL, Box, show, square
 from dxkit.io.planes import fit_mask
 from dxkit.io.sources import Loaded
-from dxkit.items.item import Item, Items, Preparation, Setting
 
 MARGIN = 0.04
 

@@ -12,9 +12,9 @@ from dxkit.core.arrays import Array
 from dxkit.core.errors import noting_faults
 from dxkit.core.machine import Machine
 from dxkit.core.progress import track
-from dxkit.encoders import cache
+from dxkit.images.encoders import cache
+from dxkit.images.encoding import Encoding
 from dxkit.io.sources import Source
-from dxkit.items.encoding import Encoding
 
 
 class Spool:

@@ -8,7 +8,7 @@ from PIL import Image
 from scipy import ndimage
 
 from dxkit.core.arrays import Array
-from dxkit.demos.drawing import ellipse, texture
+from dxkit.datasets.drawing import ellipse, texture
 
 SHAPE = (160, 160)
 REPORTS = {

@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from dxkit.core.errors import InputError
 from dxkit.core.extras import import_extra
 from dxkit.core.telemetry import silence
-from dxkit.encoders import weights
-from dxkit.encoders.weights import Encoder
+from dxkit.images.encoders import weights
+from dxkit.images.encoders.weights import Encoder
 
 TRANSFORMER_DEPTHS = 4
 Stages = tuple[list[Tensor], list[Tensor]]

@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image
 
 from dxkit.core.arrays import Array
+from dxkit.images.preparation.item import Item, Items, Preparation, Setting
+from dxkit.images.preparation.measures import NAMES, measure
+from dxkit.images.preparation.viewing import Viewer, Window, read_scan
 from dxkit.io.sources import Loaded
-from dxkit.items.item import Item, Items, Preparation, Setting
-from dxkit.items.measures import NAMES, measure
-from dxkit.items.viewing import Viewer, Window, read_scan
 
 LUNG_HU: Window = (-1000, 400)
 SOFT_TISSUE_HU: Window = (-160, 240)

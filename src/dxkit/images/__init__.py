@@ -1,0 +1,1 @@
+"""From image files to vectors: preparation, encoders and segmentation."""
