@@ -13,9 +13,9 @@ from scipy.stats import spearmanr
 import dxkit
 from dxkit.images.encoders.weights import Learned
 from dxkit.images.runtime import build_network
-from dxkit.saliency.explainer import Explainer
-from dxkit.saliency.gradients import Gradients
-from dxkit.saliency.target import Target
+from dxkit.inspection.saliency.explainer import Explainer
+from dxkit.inspection.saliency.gradients import Gradients
+from dxkit.inspection.saliency.target import Target
 
 PICTURES = 20
 

@@ -13,7 +13,7 @@ from tables import TABLES
 import dxkit
 from dxkit.cohort.schema import MEASUREMENTS
 from dxkit.datasets.effusion import DEVELOPMENT, synthetic_effusions
-from dxkit.heads.scaling import TableScaler
+from dxkit.models.heads.scaling import TableScaler
 
 
 def race(python: str | None) -> None:

@@ -9,12 +9,12 @@ from sklearn.model_selection import StratifiedGroupKFold as Folds
 from sklearn.model_selection import cross_val_predict
 
 import dxkit
-from dxkit.calibration.adaptive import fit_adaptive
-from dxkit.calibration.calibrators import CALIBRATORS
 from dxkit.core import metrics
 from dxkit.images.preparation.scans import LUNG_HU
 from dxkit.images.preparation.viewing import VIEWS, Viewer, read_scan
 from dxkit.io.sources import Source
+from dxkit.models.calibration.adaptive import fit_adaptive
+from dxkit.models.calibration.calibrators import CALIBRATORS
 
 COHORTS = ("heart_disease", "indian_liver", "pbc", "cardiotocography", "vertebral_column", "hcv")
 

@@ -9,9 +9,9 @@ from sklearn.metrics import roc_auc_score
 from tables import TABLES
 
 import dxkit
-from dxkit.audits.auditing import audit
 from dxkit.core import metrics
 from dxkit.core.machine import Machine
+from dxkit.evaluation.audits.auditing import audit
 from dxkit.evaluation.bootstrap import resample
 from dxkit.planning import Files, validate
 

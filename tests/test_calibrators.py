@@ -11,8 +11,8 @@ from sklearn.metrics import log_loss
 from statsmodels.api import Logit, add_constant
 
 import dxkit
-from dxkit.calibration.adaptive import fit_adaptive
-from dxkit.calibration.calibrators import CALIBRATORS
+from dxkit.models.calibration.adaptive import fit_adaptive
+from dxkit.models.calibration.calibrators import CALIBRATORS
 
 RANDOM = np.random.default_rng(0)
 ODDS = RANDOM.normal(0, 1.5, 2000)

@@ -16,12 +16,12 @@ from synthetic import auroc, lab_table, picture_table, quick_fit
 import dxkit
 from dxkit.cli import main
 from dxkit.datasets.effusion import DEVELOPMENT, synthetic_effusions
-from dxkit.heads.linear import logistic
-from dxkit.heads.task import Task
-from dxkit.heads.typicality import Typicality
-from dxkit.inputs import Matrix
-from dxkit.insight.layouts import LAYOUTS
-from dxkit.insight.odds import covariances
+from dxkit.features.inputs import Matrix
+from dxkit.inspection.layouts import LAYOUTS
+from dxkit.inspection.odds import covariances
+from dxkit.models.heads.linear import logistic
+from dxkit.models.heads.task import Task
+from dxkit.models.heads.typicality import Typicality
 
 
 @pytest.fixture(scope="module")

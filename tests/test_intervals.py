@@ -14,7 +14,7 @@ from synthetic import lab_table, quick_fit
 from dxkit.cohort.schema import Schema
 from dxkit.evaluation.intervals import Intervals
 from dxkit.evaluation.performance import Evaluation
-from dxkit.predictions import Predictions
+from dxkit.evaluation.predictions import Predictions
 
 
 def evaluation(labels, risks):

@@ -14,10 +14,10 @@ from synthetic import auroc, lab_table, probabilities, quick_fit
 
 import dxkit
 from dxkit.core.arrays import log_softmax, softmax
-from dxkit.fusion import fit_fusion
-from dxkit.heads import foreign, linear, scaling, trees
-from dxkit.heads.catalogue import HEADS
-from dxkit.heads.task import Task
+from dxkit.models.fusion import fit_fusion
+from dxkit.models.heads import foreign, linear, scaling, trees
+from dxkit.models.heads.catalogue import HEADS
+from dxkit.models.heads.task import Task
 
 
 def task(n=80, width=5, k=3):

@@ -9,8 +9,8 @@ from pytorch_metric_learning.losses import SupConLoss
 from sklearn.utils.estimator_checks import check_estimator
 
 import dxkit
-from dxkit.heads.networks import _Dense
-from dxkit.heads.scorers import Network
+from dxkit.models.heads.networks import _Dense
+from dxkit.models.heads.scorers import Network
 from dxkit.nn.losses import supcon
 
 

@@ -9,7 +9,7 @@ from synthetic import quick_fit
 
 import dxkit
 from dxkit import cli
-from dxkit.calibration.updating import fit_update
+from dxkit.models.calibration.updating import fit_update
 
 SETTINGS = {
     "no change": (0, 0, 1),

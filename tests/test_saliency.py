@@ -9,13 +9,13 @@ from synthetic import quick_fit
 
 import dxkit
 from dxkit.datasets.radiographs import chest
-from dxkit.heads.scorers import Layer, Linear, Network
 from dxkit.images.encoders.pooling import spread_back
 from dxkit.images.runtime import open_runtime
-from dxkit.saliency.explainer import Explainer
-from dxkit.saliency.gradients import Gradients
-from dxkit.saliency.target import Target
-from dxkit.saliency.xrai import segments, xrai
+from dxkit.inspection.saliency.explainer import Explainer
+from dxkit.inspection.saliency.gradients import Gradients
+from dxkit.inspection.saliency.target import Target
+from dxkit.inspection.saliency.xrai import segments, xrai
+from dxkit.models.heads.scorers import Layer, Linear, Network
 
 ILL = 7
 

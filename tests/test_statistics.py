@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics as sk
 
-from dxkit.calibration.blend import fit_blend
 from dxkit.cohort.schema import Schema
 from dxkit.core import metrics
 from dxkit.core.arrays import log_softmax, softmax
@@ -18,7 +17,8 @@ from dxkit.evaluation.curves import class_curves
 from dxkit.evaluation.delong import delong
 from dxkit.evaluation.intervals import Intervals
 from dxkit.evaluation.performance import Evaluation
-from dxkit.predictions import Predictions
+from dxkit.evaluation.predictions import Predictions
+from dxkit.models.calibration.blend import fit_blend
 
 seeds = st.integers(0, 10_000)
 

@@ -12,8 +12,8 @@ import torch
 from synthetic import auroc, lab_table, picture_table, probabilities, quick_fit
 
 import dxkit
-from dxkit.curves.reading import savings
 from dxkit.images.encoders import weights
+from dxkit.inspection.label_curves import savings
 from dxkit.nn import augment
 from dxkit.nn.folding import Quick
 from dxkit.nn.loop import Training

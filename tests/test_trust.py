@@ -10,7 +10,7 @@ from synthetic import lab_table, probabilities, quick_fit
 import dxkit
 from dxkit.datasets.drawing import texture
 from dxkit.datasets.radiographs import biomarker_cohort
-from dxkit.decisions import fit_decisions
+from dxkit.models.decisions import fit_decisions
 
 
 def codes(table, **options):

@@ -7,12 +7,6 @@ __version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from dxkit import segment as segment
-    from dxkit.calibration.calibrators import BBQCalibrator as BBQCalibrator
-    from dxkit.calibration.calibrators import BetaCalibrator as BetaCalibrator
-    from dxkit.calibration.calibrators import HistogramCalibrator as HistogramCalibrator
-    from dxkit.calibration.calibrators import IsotonicCalibrator as IsotonicCalibrator
-    from dxkit.calibration.calibrators import LogisticCalibrator as LogisticCalibrator
-    from dxkit.calibration.calibrators import TemperatureCalibrator as TemperatureCalibrator
     from dxkit.checking import Check as Check
     from dxkit.checking import check as check
     from dxkit.commands.demo import demo as demo
@@ -23,12 +17,18 @@ if TYPE_CHECKING:
     from dxkit.embedding import embed as embed
     from dxkit.explaining import explain as explain
     from dxkit.fitting import fit as fit
-    from dxkit.heads.networks import ContrastiveClassifier as ContrastiveClassifier
-    from dxkit.heads.networks import NetworkClassifier as NetworkClassifier
     from dxkit.images.encoders.cache import cache as cache
     from dxkit.model import Model as Model
     from dxkit.model import load as load
     from dxkit.model import predict as predict
+    from dxkit.models.calibration.calibrators import BBQCalibrator as BBQCalibrator
+    from dxkit.models.calibration.calibrators import BetaCalibrator as BetaCalibrator
+    from dxkit.models.calibration.calibrators import HistogramCalibrator as HistogramCalibrator
+    from dxkit.models.calibration.calibrators import IsotonicCalibrator as IsotonicCalibrator
+    from dxkit.models.calibration.calibrators import LogisticCalibrator as LogisticCalibrator
+    from dxkit.models.calibration.calibrators import TemperatureCalibrator as TemperatureCalibrator
+    from dxkit.models.heads.networks import ContrastiveClassifier as ContrastiveClassifier
+    from dxkit.models.heads.networks import NetworkClassifier as NetworkClassifier
     from dxkit.pretraining import pretrain as pretrain
     from dxkit.recalibrating import recalibrate as recalibrate
     from dxkit.study import Study as Study
@@ -36,17 +36,17 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that each command loads only what it needs.
 _HOMES = {
-    "BBQCalibrator": "calibration.calibrators",
-    "BetaCalibrator": "calibration.calibrators",
-    "HistogramCalibrator": "calibration.calibrators",
-    "IsotonicCalibrator": "calibration.calibrators",
-    "LogisticCalibrator": "calibration.calibrators",
-    "TemperatureCalibrator": "calibration.calibrators",
+    "BBQCalibrator": "models.calibration.calibrators",
+    "BetaCalibrator": "models.calibration.calibrators",
+    "HistogramCalibrator": "models.calibration.calibrators",
+    "IsotonicCalibrator": "models.calibration.calibrators",
+    "LogisticCalibrator": "models.calibration.calibrators",
+    "TemperatureCalibrator": "models.calibration.calibrators",
     "Check": "checking",
-    "ContrastiveClassifier": "heads.networks",
+    "ContrastiveClassifier": "models.heads.networks",
     "InputError": "core.errors",
     "Model": "model",
-    "NetworkClassifier": "heads.networks",
+    "NetworkClassifier": "models.heads.networks",
     "Recipe": "core.recipe",
     "Study": "study",
     "cache": "images.encoders.cache",

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from dxkit.audits.auditing import audit
 from dxkit.core.errors import count, listing
 from dxkit.core.machine import Machine
 from dxkit.core.recipe import Recipe
 from dxkit.evaluation import cautions
+from dxkit.evaluation.audits.auditing import audit
+from dxkit.features.prepared import Prepared
 from dxkit.io.table import TableSource
 from dxkit.planning import Files, Plan, validate
-from dxkit.prepared import Prepared
 
 
 @dataclass

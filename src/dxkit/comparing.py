@@ -18,11 +18,11 @@ from dxkit.core.options import MACHINE, refusals
 from dxkit.core.progress import log
 from dxkit.core.recipe import Recipe
 from dxkit.evaluation.performance import Evaluation, Key
+from dxkit.evaluation.predictions import Predictions
+from dxkit.features.prepared import Prepared
 from dxkit.fitting import run_plan
 from dxkit.io.table import TableSource
 from dxkit.planning import Files, Plan, plan_study
-from dxkit.predictions import Predictions
-from dxkit.prepared import Prepared
 from dxkit.study import Study, overview, require_free
 
 MOST_VARIANTS = 24

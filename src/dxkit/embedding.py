@@ -10,7 +10,7 @@ from dxkit.core.errors import Problems
 from dxkit.core.machine import Machine
 from dxkit.core.options import asked_for
 from dxkit.core.recipe import Recipe, make_recipe
-from dxkit.inputs import InputReader
+from dxkit.features.inputs import InputReader
 from dxkit.io.files import require_output, staged
 from dxkit.io.table import TableSource, read_table
 

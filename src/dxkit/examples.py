@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from dxkit.combining import DELIVERED
 from dxkit.core.arrays import Array
 from dxkit.core.machine import Machine
+from dxkit.features.inputs import InputReader
+from dxkit.features.prepared import Prepared
 from dxkit.images.encoding import Encoding
 from dxkit.images.preparation.radiographs import Anatomy, Whole
-from dxkit.inputs import InputReader
+from dxkit.inspection.saliency.explainer import Explained, Explainer
 from dxkit.io.decoding import BURNT_IN
-from dxkit.learner import Fold, Trained
-from dxkit.prepared import Prepared
+from dxkit.models.learner import Fold, Trained
+from dxkit.models.stacking import DELIVERED
 from dxkit.report import overlays
-from dxkit.saliency.explainer import Explained, Explainer
 
 OUTCOMES = {
     "true positive": (True, True),

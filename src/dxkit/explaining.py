@@ -12,14 +12,14 @@ from dxkit.cohort.schema import MEASUREMENTS
 from dxkit.core.options import Need, refuse_idle
 from dxkit.core.progress import track
 from dxkit.core.recipe import make_recipe
-from dxkit.inputs import Matrix
-from dxkit.insight.contributions import contributions
+from dxkit.features.inputs import Matrix
+from dxkit.inspection.contributions import contributions
+from dxkit.inspection.saliency.explainer import Explainer
 from dxkit.io.files import require_unused, staged_folder
 from dxkit.io.table import TableSource, as_text, write_csv
 from dxkit.model import Model, open_model
 from dxkit.report import overlays
 from dxkit.report.rendering import render
-from dxkit.saliency.explainer import Explainer
 
 CONTENTS = ("saliency", "saliency.csv", "contributions.csv", "explanations.html")
 MOST_ON_PAGE = 200

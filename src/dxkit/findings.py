@@ -10,9 +10,9 @@ from dxkit.cohort.groups import link
 from dxkit.core.machine import Machine
 from dxkit.core.recipe import Recipe
 from dxkit.core.splits import assign_folds
+from dxkit.evaluation.predictions import joined_findings
+from dxkit.features.prepared import Prepared
 from dxkit.model import Model
-from dxkit.predictions import joined_findings
-from dxkit.prepared import Prepared
 from dxkit.study import Study, overview
 
 UNKNOWN = "unknown"

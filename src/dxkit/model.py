@@ -18,14 +18,14 @@ from dxkit.core.machine import Machine
 from dxkit.core.options import MACHINE, READING, Need, is_no_request, refusals, refuse_idle
 from dxkit.core.progress import log
 from dxkit.core.recipe import make_recipe
-from dxkit.heads.scaling import TableScaler
+from dxkit.evaluation.predictions import joined_findings, prediction_columns
+from dxkit.features.inputs import InputReader, Matrix
 from dxkit.images.encoders.weights import locate
-from dxkit.inputs import InputReader, Matrix
 from dxkit.io.archive import write_archive
 from dxkit.io.files import require_output
 from dxkit.io.numbers import NumberReader
 from dxkit.io.table import TableSource, is_workbook, read_table, write_csv
-from dxkit.predictions import joined_findings, prediction_columns
+from dxkit.models.heads.scaling import TableScaler
 from dxkit.store import FORMAT, Stored, read_model
 
 MODEL_FILE = "model.dxkit"

@@ -14,15 +14,15 @@ from dxkit.core.errors import Problems, listing
 from dxkit.core.machine import Machine
 from dxkit.core.options import Has, Need, asked_for, idle_options, refusals
 from dxkit.core.recipe import Recipe, make_recipe
-from dxkit.heads import foreign
-from dxkit.heads.catalogue import Head, choose_heads, head_names
-from dxkit.heads.scaling import TableScaler
-from dxkit.heads.task import Task
+from dxkit.features.inputs import InputReader
+from dxkit.features.prepared import Prepared, each_finding, read_cohorts, read_inputs, read_tables
 from dxkit.images.preparation.scans import Scan
-from dxkit.inputs import InputReader
-from dxkit.insight.importance import MOST_COLUMNS
+from dxkit.inspection.importance import MOST_COLUMNS
 from dxkit.io.table import TableSource, is_workbook
-from dxkit.prepared import Prepared, each_finding, read_cohorts, read_inputs, read_tables
+from dxkit.models.heads import foreign
+from dxkit.models.heads.catalogue import Head, choose_heads, head_names
+from dxkit.models.heads.scaling import TableScaler
+from dxkit.models.heads.task import Task
 
 TRIAL_WIDTH = 64
 

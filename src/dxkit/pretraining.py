@@ -16,11 +16,11 @@ from dxkit.core.machine import Machine, is_first_process
 from dxkit.core.options import asked_for
 from dxkit.core.progress import log
 from dxkit.core.recipe import Recipe, make_recipe
+from dxkit.features.inputs import InputReader, report_faults
 from dxkit.images.encoders import cache
 from dxkit.images.encoders.weights import write_encoder
 from dxkit.images.runtime import find_device
 from dxkit.images.spool import Spool, fill
-from dxkit.inputs import InputReader, report_faults
 from dxkit.io.files import require_new
 from dxkit.io.table import Table, TableSource, read_table
 

@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from dxkit.calibration.blend import Blend
-from dxkit.calibration.updating import fit_update
 from dxkit.cohort.categories import encode
 from dxkit.cohort.labelled import MAX_CLASSES
 from dxkit.cohort.rules.labels import FROM_REPORTS, read_as
@@ -21,6 +19,8 @@ from dxkit.core.progress import log
 from dxkit.io.files import require_new
 from dxkit.io.table import TableSource
 from dxkit.model import Model, open_model
+from dxkit.models.calibration.blend import Blend
+from dxkit.models.calibration.updating import fit_update
 
 LEAST_CASES = 10
 

@@ -21,12 +21,12 @@ from dxkit.evaluation import sections, strata, uncertainty
 from dxkit.evaluation.against_rules import against_rule
 from dxkit.evaluation.describe import describe
 from dxkit.evaluation.performance import Evaluation
-from dxkit.heads.scorers import Network
-from dxkit.inputs import InputReader, Matrix
-from dxkit.insight.atlas import Atlas
-from dxkit.pipeline import Pipeline
-from dxkit.predictions import Predictions, prediction_columns
-from dxkit.prepared import Prepared
+from dxkit.evaluation.predictions import Predictions, prediction_columns
+from dxkit.features.inputs import InputReader, Matrix
+from dxkit.features.prepared import Prepared
+from dxkit.inspection.atlas import Atlas
+from dxkit.models.heads.scorers import Network
+from dxkit.models.pipeline import Pipeline
 from dxkit.store import Stored
 
 FORMAT = 1

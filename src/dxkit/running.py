@@ -7,11 +7,9 @@ import pandas as pd
 from msgspec.structs import replace
 
 from dxkit import __version__
-from dxkit.audits.auditing import audit
 from dxkit.cohort.rules.applying import only_applied
 from dxkit.cohort.schema import MEASUREMENTS, Schema
 from dxkit.cohort.side import side_columns
-from dxkit.combining import DELIVERED, Title
 from dxkit.core.arrays import Array
 from dxkit.core.errors import Problems
 from dxkit.core.machine import Machine
@@ -19,23 +17,25 @@ from dxkit.core.progress import log
 from dxkit.core.recipe import Recipe, without_paths
 from dxkit.core.splits import Split, assign_folds, hold_out_splits, nested_splits
 from dxkit.evaluation import cautions, sections
+from dxkit.evaluation.audits.auditing import audit
 from dxkit.examples import examples
-from dxkit.fine_tuning import tuners
-from dxkit.heads.catalogue import Head, choose_heads
+from dxkit.features.inputs import InputReader, Matrix
+from dxkit.features.prepared import Prepared
 from dxkit.images.encoding import Encoding
 from dxkit.images.preparation.radiographs import Whole
-from dxkit.inputs import InputReader, Matrix
-from dxkit.insight.atlas import Atlas
-from dxkit.insight.contributions import make_background
-from dxkit.insight.importance import importance
-from dxkit.insight.odds import odds_ratios
-from dxkit.learner import Learner, Trained
+from dxkit.inspection.atlas import Atlas
+from dxkit.inspection.contributions import make_background
+from dxkit.inspection.importance import importance
+from dxkit.inspection.odds import odds_ratios
 from dxkit.model import Model
-from dxkit.prepared import Prepared
+from dxkit.models.heads.catalogue import Head, choose_heads
+from dxkit.models.learner import Learner, Trained
+from dxkit.models.stacking import DELIVERED, Title
 from dxkit.report.wording import SETS
 from dxkit.results import Scored, judge, map_points, provenance
 from dxkit.store import Stored
 from dxkit.study import Study
+from dxkit.training.fine_tuning import tuners
 
 
 def run_study(cohorts: Sequence[Prepared], reader: InputReader, heads: Mapping[str, Head]) -> Study:
@@ -167,7 +167,7 @@ def _without_digests(encoding: Encoding) -> Encoding:
 
 
 def _atlases(learner: Learner, split: Split, machine: Machine) -> dict[str, Atlas]:
-    from dxkit.insight.maps import make_atlas  # loads torch
+    from dxkit.inspection.maps import make_atlas  # loads torch
 
     # A map of frozen vectors could not place the cases of a fine-tuned model.
     names = [name for name in learner.schema.inputs if name not in learner.tuners]

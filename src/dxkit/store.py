@@ -10,9 +10,9 @@ from dxkit.cohort.schema import Schema
 from dxkit.core.arrays import Array
 from dxkit.core.recipe import Recipe
 from dxkit.images.encoding import Encoding
-from dxkit.insight.atlas import Atlas
+from dxkit.inspection.atlas import Atlas
 from dxkit.io.archive import read_archive
-from dxkit.pipeline import Pipeline
+from dxkit.models.pipeline import Pipeline
 
 FORMAT = 3
 """Each format only adds fields, whose defaults are what the earlier ones meant."""

@@ -16,17 +16,17 @@ from dxkit.core.machine import Machine
 from dxkit.core.options import Need, asked_for, refusals, refuse_idle
 from dxkit.core.recipe import Recipe, make_recipe
 from dxkit.core.splits import Split, drawing_order, hold_out, inner_splits
-from dxkit.curves.reading import encoder_maps, savings, series
-from dxkit.fine_tuning import tuners
-from dxkit.heads.catalogue import choose_heads
+from dxkit.features.inputs import InputReader, Matrix
+from dxkit.features.prepared import Prepared
 from dxkit.images.encoders.weights import resolve
-from dxkit.inputs import InputReader, Matrix
+from dxkit.inspection.label_curves import encoder_maps, savings, series
 from dxkit.io.table import TableSource
-from dxkit.learner import TUNED, Learner
+from dxkit.models.heads.catalogue import choose_heads
+from dxkit.models.learner import TUNED, Learner
 from dxkit.planning import Files, plan_study
-from dxkit.prepared import Prepared
 from dxkit.results import what_ran
 from dxkit.study import Study, require_free
+from dxkit.training.fine_tuning import tuners
 
 DEFAULT, PROBE = "default", "probe"
 NO_IMAGES = "no encoder"

@@ -9,8 +9,8 @@ from dxkit.cohort.side import side_columns
 from dxkit.core.errors import count, listing
 from dxkit.core.recipe import Recipe
 from dxkit.core.splits import INNER_FOLDS
-from dxkit.decisions import cases_needed
-from dxkit.prepared import Prepared
+from dxkit.features.prepared import Prepared
+from dxkit.models.decisions import cases_needed
 
 FEW_PATIENTS = 10
 

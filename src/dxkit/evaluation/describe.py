@@ -7,7 +7,7 @@ import numpy as np
 
 from dxkit.cohort.labelled import Cohort
 from dxkit.core.arrays import Array
-from dxkit.inputs import Matrix
+from dxkit.features.inputs import Matrix
 
 LEAST_CASES = 3
 """The quartiles of fewer would be those patients' own values, and reports get shared."""

@@ -20,8 +20,8 @@ from dxkit.evaluation.intervals import (
     auroc_variance,
     binomial_variance,
 )
+from dxkit.evaluation.predictions import Predictions
 from dxkit.evaluation.resampled import Resampled
-from dxkit.predictions import Predictions
 
 Key = str | tuple[str, int]
 """A metric of all classes, or a metric and the number of one class."""

@@ -20,6 +20,7 @@ from dxkit.core.recipe import Recipe, make_recipe
 from dxkit.core.splits import assign_folds
 from dxkit.evaluation.bootstrap import resample
 from dxkit.evaluation.intervals import Estimate, Intervals
+from dxkit.features.inputs import report_faults
 from dxkit.images.encoders import weights
 from dxkit.images.encoders.weights import Learned
 from dxkit.images.encoding import SAMPLE, choose_channel, survey
@@ -27,7 +28,6 @@ from dxkit.images.preparation.item import Setting
 from dxkit.images.runtime import find_device, open_runtime
 from dxkit.images.segmentation.segmenter import Segmenter, working_pixels
 from dxkit.images.spool import Spool
-from dxkit.inputs import report_faults
 from dxkit.io.archive import write_archive
 from dxkit.io.files import require_new, staged
 from dxkit.io.planes import find_levels, fit_mask, read_mask

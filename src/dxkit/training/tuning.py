@@ -12,14 +12,14 @@ from torch.nn.functional import cross_entropy, l1_loss, normalize
 
 from dxkit.core.arrays import Array
 from dxkit.core.recipe import Recipe
-from dxkit.heads.linear import fit_linear, fit_regression
-from dxkit.heads.scaling import LIMIT, Standardiser
-from dxkit.heads.scorers import Layer, Linear, Network, Regression
-from dxkit.heads.task import Task
 from dxkit.images.encoders.network import PooledNetwork
 from dxkit.images.encoders.weights import Encoder
 from dxkit.images.encoding import Encoding
 from dxkit.images.spool import Spool
+from dxkit.models.heads.linear import fit_linear, fit_regression
+from dxkit.models.heads.scaling import LIMIT, Standardiser
+from dxkit.models.heads.scorers import Layer, Linear, Network, Regression
+from dxkit.models.heads.task import Task
 from dxkit.nn import augment, processes
 from dxkit.nn.folding import Quick, seeded, unfreeze
 from dxkit.nn.loop import Training, train

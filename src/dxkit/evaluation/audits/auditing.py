@@ -1,0 +1,69 @@
+"""All the audits, which `check` and `fit` share."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dxkit.cohort.groups import in_both, row_marks
+from dxkit.core.errors import count, listing
+from dxkit.core.recipe import Recipe
+from dxkit.core.splits import assign_folds
+from dxkit.evaluation.audits.giveaways import giveaways
+from dxkit.evaluation.audits.shift import shift, shift_cautions
+from dxkit.evaluation.audits.shortcuts import shortcut_cautions, shortcuts
+from dxkit.evaluation.cautions import Caution, of_baselines, of_cohort, of_threshold
+from dxkit.features.prepared import Prepared
+
+EVENTS_PER_COLUMN = 5
+
+
+@dataclass
+class Audit:
+    cautions: list[Caution]
+    shortcuts: list[dict[str, Any]] = field(default_factory=list)
+    shift: dict[str, Any] | None = None
+
+
+def audit(sets: Sequence[Prepared], recipe: Recipe) -> Audit:
+    """`sets` are the training cohort and then any external one."""
+    training, *external = sets
+    result = Audit(list(of_cohort(training)))
+    result.cautions += [*of_threshold(training, recipe), *of_baselines(sets, recipe)]
+    if not recipe.audit:
+        return result
+    # Not the user's folds: if those are the sites, a site could predict nothing.
+    folds = assign_folds(training.cohort.labels, training.groups, recipe.folds, recipe.seed)
+    result.shortcuts = shortcuts(sets, folds)
+    result.cautions += [*giveaways(training, folds), *shortcut_cautions(result.shortcuts)]
+    result.cautions += _few_events(training)
+    for testing in external:
+        result.shift = shift(training, testing)
+        result.cautions += [*shift_cautions(result.shift), *_shared_rows(training, testing)]
+    return result
+
+
+def _shared_rows(training: Prepared, testing: Prepared) -> Iterator[Caution]:
+    first, second = training.cohort.cases, testing.cohort.cases
+    if shared := in_both(row_marks(np.vstack([first.values, second.values])), len(first)):
+        yield Caution(
+            code="identical-cases",
+            text=f"{count(len(shared), 'external case has', 'external cases have')} every value "
+            f"of a training case (rows {listing(second.lines[shared])}). If these are the same "
+            "people under other ids, the external figures are flattered.",
+        )
+
+
+def _few_events(data: Prepared) -> Iterator[Caution]:
+    cohort = data.cohort
+    sizes = [len(np.unique(data.groups[cohort.labels == n])) for n in np.unique(cohort.labels)]
+    events = sum(sizes) - max(sizes)
+    weights = sum(max(1, len(one.levels) - 1) for one in cohort.schema.features) * (len(sizes) - 1)
+    if events < EVENTS_PER_COLUMN * weights:
+        yield Caution(
+            code="few-events",
+            text=f"Outside the commonest class there are {count(events, 'patient')}, for "
+            f"{count(weights, 'weight')} of a logistic model. The scores allow for that, but which "
+            "columns matter could change with a few more patients.",
+        )

@@ -1,0 +1,1 @@
+"""The cases of a cohort as matrices, one for each input."""

@@ -1,1 +1,0 @@
-"""Why a model says what it says: maps, typicality, importance and contributions."""

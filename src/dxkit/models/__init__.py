@@ -1,0 +1,1 @@
+"""Nested cross-validation, heads, stacking, calibration and conformal sets."""

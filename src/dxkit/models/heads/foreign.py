@@ -1,0 +1,94 @@
+"""Any scikit-learn classifier as a head. The model file holds it as an ONNX graph."""
+
+import importlib
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+
+from dxkit.core.arrays import Array, softmax
+from dxkit.core.errors import InputError
+from dxkit.core.extras import import_extra
+from dxkit.core.splits import INNER_FOLDS, assign_folds
+from dxkit.models.heads.scorers import Onnx, as_scores
+from dxkit.models.heads.task import Task
+
+TOLERANCE = 2e-3
+
+
+@dataclass
+class Fitted:
+    """A fitted classifier, which scores as it is until a model has to be stored."""
+
+    estimator: Any
+    sample: Array
+
+    @property
+    def logarithmic(self) -> bool:
+        return not hasattr(self.estimator, "predict_proba")
+
+    def __call__(self, x: Array) -> Array:
+        method = "decision_function" if self.logarithmic else "predict_proba"
+        return as_scores(getattr(self.estimator, method)(x), self.logarithmic)
+
+    def export(self) -> Onnx:
+        """The same function without scikit-learn, checked against it on training cases."""
+        name = type(self.estimator).__name__
+        import_extra("onnxruntime", f"The head {name}")
+        to_onnx = import_extra("skl2onnx", f"The head {name}").to_onnx
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                graph = to_onnx(self.estimator, self.sample[:1], options={"zipmap": False})
+            content = np.frombuffer(graph.SerializeToString(), np.uint8)
+            for sign in (1.0, -1.0):
+                scorer = Onnx(content, self.logarithmic, sign)
+                gap = abs(softmax(scorer(self.sample)) - softmax(self(self.sample))).max(axis=1)
+                if np.quantile(gap, 0.95) < TOLERANCE:  # a tie may round to the other side
+                    return scorer
+        except Exception as error:  # converters raise whatever they meet
+            reason = str(error).strip().partition("\n")[0][:200]
+            raise InputError(f"The head {name} cannot be stored as ONNX: {reason}") from error
+        raise InputError(f"The head {name} predicts differently once stored as ONNX.")
+
+
+@dataclass
+class Head:
+    """A classifier that has not been fitted, as a head."""
+
+    estimator: Any
+
+    def __call__(self, task: Task) -> Fitted:
+        return fit_foreign(self.estimator, task)
+
+
+def find(name: str) -> Any:
+    """A classifier from a name such as `sklearn.svm.SVC`, which can name no other code."""
+    module, _, attribute = name.rpartition(".")
+    try:
+        found = getattr(importlib.import_module(module), attribute)
+        if isinstance(found, type) and hasattr(found, "fit") and is_classifier(found()):
+            return found()
+    except (ImportError, AttributeError, TypeError):
+        pass
+    raise InputError(f"The head `{name}` is not a scikit-learn classifier with default settings.")
+
+
+def fit_foreign(estimator: Any, task: Task) -> Fitted:
+    """Fit a copy, seeded, and with any splitting that it does by row made to go by patient."""
+    estimator = clone(estimator)
+    for key, value in estimator.get_params().items():
+        setting = key.rpartition("__")[2]
+        if setting == "random_state" and value is None:
+            estimator.set_params(**{key: task.seed})
+        elif setting == "early_stopping" and value and len(set(task.groups)) < len(task.groups):
+            estimator.set_params(**{key: False})
+        elif setting == "cv" and (value is None or isinstance(value, int)):
+            folds = assign_folds(task.labels, task.groups, value or INNER_FOLDS, task.seed)
+            splits = [(np.flatnonzero(folds != n), np.flatnonzero(folds == n)) for n in set(folds)]
+            estimator.set_params(**{key: splits})
+    try:
+        return Fitted(estimator.fit(task.x, task.labels), task.x[:200])
+    except ValueError as error:
+        raise InputError(f"The head {type(estimator).__name__} failed: {error}") from error

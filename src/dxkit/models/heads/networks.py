@@ -1,0 +1,243 @@
+"""The two networks of Lee et al. 2022, as scikit-learn classifiers. Importing this loads torch.
+
+Both draw classes equally often, so their probabilities assume equal prevalence. Both train for
+a fixed number of steps on noisy inputs, because early stopping would cost a small cohort the
+patients that it holds out.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.extmath import randomized_svd
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, normalize
+
+from dxkit.core.arrays import Array, softmax
+from dxkit.models.heads.scorers import Layer, Linear, Network
+from dxkit.models.heads.task import Task
+from dxkit.nn.loop import train
+from dxkit.nn.losses import supcon
+
+Sampler = Callable[[int], tuple[Tensor, Tensor]]
+WIDE, COMPONENTS, MOST_FOR_COMPONENTS = 512, 128, 4000
+
+
+class _Dense(nn.Module):
+    """Hidden blocks and a linear output. It draws from its own generator, so threads can't mix."""
+
+    def __init__(
+        self, widths: Sequence[int], sigmoid: bool, dropout: float, random: torch.Generator
+    ) -> None:
+        super().__init__()
+        self.linears: Any = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths))
+        self.norms: Any = nn.ModuleList(nn.BatchNorm1d(n) for n in widths[1:-1] if sigmoid)
+        self.sigmoid, self.dropout, self.random = sigmoid, dropout, random
+        linear: Any
+        for linear in self.linears:
+            nn.init.kaiming_uniform_(linear.weight, 5**0.5, generator=random)
+            nn.init.zeros_(linear.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        for n, linear in enumerate(self.linears[:-1]):
+            x = self.norms[n](linear(x).sigmoid()) if self.sigmoid else linear(x).relu()
+            if self.training and self.dropout:
+                kept = torch.rand(x.shape, generator=self.random).gt_(self.dropout)
+                x = x * kept.div_(1 - self.dropout)
+        return self.linears[-1](x)
+
+    @torch.no_grad()
+    def layers(self, last: Any) -> list[Layer]:
+        """The same function as plain arrays, each batch norm folded into the next layer."""
+        layers = []
+        for n, linear in enumerate(self.linears):
+            weights, bias = linear.weight.T.clone(), linear.bias.clone()
+            if self.sigmoid and n:
+                norm = self.norms[n - 1]
+                scale = norm.weight / (norm.running_var + norm.eps).sqrt()
+                bias += (norm.bias - norm.running_mean * scale) @ weights
+                weights *= scale[:, None]
+            hidden: Any = "sigmoid" if self.sigmoid else "relu"
+            after = last if n == len(self.linears) - 1 else hidden
+            layers.append(Layer(Linear(weights.numpy(), bias.numpy()), after))
+        return layers
+
+
+class _Classifier(ClassifierMixin, BaseEstimator):
+    noise: float
+    random_state: Any
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from features that are scaled already and have no missing values."""
+        X, y = validate_data(self, X, y, dtype=np.float32)
+        check_classification_targets(y)
+        self.classes_, labels, sizes = np.unique(y, return_inverse=True, return_counts=True)
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        random = torch.Generator().manual_seed(seed)
+        x, targets, chances = torch.tensor(X), torch.tensor(labels), torch.tensor(1 / sizes[labels])
+
+        def sample(size: int) -> tuple[Tensor, Tensor]:
+            rows = torch.multinomial(chances, size, replacement=True, generator=random)
+            noise = torch.randn(size, x.shape[1], generator=random)
+            return x[rows] + self.noise * noise, targets[rows]
+
+        self.network_ = Network(self._train(sample, X.shape[1], random))
+        return self
+
+    def _train(self, sample: Sampler, width: int, random: torch.Generator) -> list[Layer]:
+        raise NotImplementedError
+
+    def _features(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return validate_data(self, X, reset=False, dtype=np.float64)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Probabilities of shape (cases, classes), as if the classes were equally common."""
+        x = self._features(X)
+        return softmax(self.network_(x))
+
+    def predict(self, X: Any) -> Array:
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+
+class NetworkClassifier(_Classifier):
+    """A ReLU network trained on cross-entropy.
+
+    Parameters
+    ----------
+    hidden
+        Widths of the hidden layers. The paper's are (1024, 1024, 1024, 20).
+    noise
+        Standard deviation of the Gaussian noise on each input while training.
+    """
+
+    def __init__(
+        self,
+        hidden: Sequence[int] = (128, 128, 128, 20),
+        *,
+        dropout: float = 0.3,
+        noise: float = 0.4,
+        steps: int = 200,
+        batch_size: int = 128,
+        learning_rate: float = 0.005,
+        weight_decay: float = 0.1,
+        random_state: Any = None,
+    ) -> None:
+        self.hidden, self.dropout, self.noise, self.steps = hidden, dropout, noise, steps
+        self.batch_size, self.learning_rate = batch_size, learning_rate
+        self.weight_decay, self.random_state = weight_decay, random_state
+
+    def _train(self, sample: Sampler, width: int, random: torch.Generator) -> list[Layer]:
+        network = _Dense([width, *self.hidden, len(self.classes_)], False, self.dropout, random)
+
+        def loss() -> Tensor:
+            x, labels = sample(self.batch_size)
+            return cross_entropy(network(x), labels)
+
+        train(network, loss, self.steps, self.learning_rate, self.weight_decay)
+        return network.layers("none")
+
+
+class ContrastiveClassifier(TransformerMixin, _Classifier):
+    """An encoder trained on the supervised contrastive loss, then a head on it, frozen.
+
+    Parameters
+    ----------
+    hidden, embedding
+        Widths of the encoder's blocks (linear, sigmoid, batch norm, dropout) and of its output.
+    temperature
+        The reference loss has 0.07, which fits small tables worse.
+    noise
+        Standard deviation of the Gaussian noise that makes each draw of a case another view.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn.preprocessing import scale
+    >>> X, y = load_wine(return_X_y=True)
+    >>> ContrastiveClassifier(random_state=0).fit(scale(X), y).transform(scale(X)).shape
+    (178, 20)
+    """
+
+    def __init__(
+        self,
+        hidden: Sequence[int] = (128, 256, 128, 32),
+        embedding: int = 20,
+        *,
+        temperature: float = 0.3,
+        dropout: float = 0.3,
+        noise: float = 0.4,
+        steps: int = 200,
+        batch_size: int = 128,
+        learning_rate: float = 0.005,
+        weight_decay: float = 0.1,
+        random_state: Any = None,
+    ) -> None:
+        self.hidden, self.embedding, self.temperature = hidden, embedding, temperature
+        self.dropout, self.noise, self.steps, self.batch_size = dropout, noise, steps, batch_size
+        self.learning_rate, self.weight_decay = learning_rate, weight_decay
+        self.random_state = random_state
+
+    def _train(self, sample: Sampler, width: int, random: torch.Generator) -> list[Layer]:
+        encoder = _Dense([width, *self.hidden, self.embedding], True, self.dropout, random)
+        head = _Dense([self.embedding, 128, len(self.classes_)], False, 0, random)
+
+        def contrast() -> Tensor:
+            x, labels = sample(self.batch_size)
+            return supcon(encoder(x), labels, self.temperature)
+
+        train(encoder, contrast, self.steps, self.learning_rate, self.weight_decay)
+        with torch.no_grad():
+            x, labels = sample(8 * self.batch_size)
+            frozen = normalize(encoder(x), dim=1)
+        train(head, lambda: cross_entropy(head(frozen), labels), 40, 0.03, 0.1)
+        return encoder.layers("unit") + head.layers("none")
+
+    @property
+    def encoder_(self) -> Network:
+        return Network(self.network_.layers[: len(self.hidden) + 1])
+
+    def transform(self, X: Any) -> Array:
+        """Embeddings of unit length, of shape (cases, embedding)."""
+        x = self._features(X)
+        return self.encoder_(x)
+
+
+def _as_head(classifier: _Classifier, task: Task) -> Network:
+    """A wide input goes through its principal components, which spares most of the work."""
+    x, first = task.x, []
+    if x.shape[1] > WIDE:
+        sample = x[:: -(-len(x) // MOST_FOR_COMPONENTS)]
+        _, spread, axes = randomized_svd(sample, COMPONENTS, n_iter=2, random_state=task.seed)
+        axes = axes.T / np.sqrt((spread**2).mean() / len(sample))
+        first = [Layer(Linear(axes, np.zeros(axes.shape[1], np.float32)), "none")]
+        x = first[0](x)
+    classifier.set_params(random_state=task.seed).fit(x, task.labels)
+    network = Network(first + classifier.network_.layers)
+    network.layers[-1].linear.bias[:] += np.log(task.one_hot.mean(axis=0))  # undo the sampling
+    return network
+
+
+def fit_network(task: Task) -> Network:
+    return _as_head(NetworkClassifier(), task)
+
+
+def fit_mlp(task: Task) -> Network:
+    """The widths of the non-linear head of Sellergren et al. 2022."""
+    return _as_head(NetworkClassifier((512, 256), noise=1.0, steps=100, learning_rate=0.002), task)
+
+
+def fit_dense(task: Task) -> Network:
+    """The two dense layers of Asakawa et al. 2021."""
+    return _as_head(NetworkClassifier((256,), steps=400), task)
+
+
+def fit_contrastive(task: Task) -> Network:
+    return _as_head(ContrastiveClassifier(), task)
