@@ -13,7 +13,7 @@ from dxkit.core import metrics
 from dxkit.core.machine import Machine
 from dxkit.evaluation.audits.auditing import audit
 from dxkit.evaluation.bootstrap import resample
-from dxkit.planning import Files, validate
+from dxkit.study.planning import Files, validate
 
 
 def audits(options):

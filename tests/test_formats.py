@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import dxkit
-from dxkit.store import FORMAT
+from dxkit.study.store import FORMAT
 
 FIXTURES = Path(__file__).with_name("fixtures")
 CASES = {

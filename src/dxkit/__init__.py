@@ -7,20 +7,19 @@ __version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from dxkit import segment as segment
-    from dxkit.checking import Check as Check
-    from dxkit.checking import check as check
+    from dxkit.commands.check import Check as Check
+    from dxkit.commands.check import check as check
+    from dxkit.commands.compare import compare as compare
+    from dxkit.commands.curve import curve as curve
     from dxkit.commands.demo import demo as demo
-    from dxkit.comparing import compare as compare
+    from dxkit.commands.embed import embed as embed
+    from dxkit.commands.explain import explain as explain
+    from dxkit.commands.fit import fit as fit
+    from dxkit.commands.pretrain import pretrain as pretrain
+    from dxkit.commands.recalibrate import recalibrate as recalibrate
     from dxkit.core.errors import InputError as InputError
     from dxkit.core.recipe import Recipe as Recipe
-    from dxkit.curves.running import curve as curve
-    from dxkit.embedding import embed as embed
-    from dxkit.explaining import explain as explain
-    from dxkit.fitting import fit as fit
     from dxkit.images.encoders.cache import cache as cache
-    from dxkit.model import Model as Model
-    from dxkit.model import load as load
-    from dxkit.model import predict as predict
     from dxkit.models.calibration.calibrators import BBQCalibrator as BBQCalibrator
     from dxkit.models.calibration.calibrators import BetaCalibrator as BetaCalibrator
     from dxkit.models.calibration.calibrators import HistogramCalibrator as HistogramCalibrator
@@ -29,9 +28,10 @@ if TYPE_CHECKING:
     from dxkit.models.calibration.calibrators import TemperatureCalibrator as TemperatureCalibrator
     from dxkit.models.heads.networks import ContrastiveClassifier as ContrastiveClassifier
     from dxkit.models.heads.networks import NetworkClassifier as NetworkClassifier
-    from dxkit.pretraining import pretrain as pretrain
-    from dxkit.recalibrating import recalibrate as recalibrate
-    from dxkit.study import Study as Study
+    from dxkit.study.model import Model as Model
+    from dxkit.study.model import load as load
+    from dxkit.study.model import predict as predict
+    from dxkit.study.study import Study as Study
     from dxkit.web.serving import serve as serve
 
 # Imported on first use, so that each command loads only what it needs.
@@ -42,25 +42,25 @@ _HOMES = {
     "IsotonicCalibrator": "models.calibration.calibrators",
     "LogisticCalibrator": "models.calibration.calibrators",
     "TemperatureCalibrator": "models.calibration.calibrators",
-    "Check": "checking",
+    "Check": "commands.check",
     "ContrastiveClassifier": "models.heads.networks",
     "InputError": "core.errors",
-    "Model": "model",
+    "Model": "study.model",
     "NetworkClassifier": "models.heads.networks",
     "Recipe": "core.recipe",
-    "Study": "study",
+    "Study": "study.study",
     "cache": "images.encoders.cache",
-    "check": "checking",
-    "compare": "comparing",
-    "curve": "curves.running",
+    "check": "commands.check",
+    "compare": "commands.compare",
+    "curve": "commands.curve",
     "demo": "commands.demo",
-    "embed": "embedding",
-    "explain": "explaining",
-    "fit": "fitting",
-    "load": "model",
-    "predict": "model",
-    "pretrain": "pretraining",
-    "recalibrate": "recalibrating",
+    "embed": "commands.embed",
+    "explain": "commands.explain",
+    "fit": "commands.fit",
+    "load": "study.model",
+    "predict": "study.model",
+    "pretrain": "commands.pretrain",
+    "recalibrate": "commands.recalibrate",
     "serve": "web.serving",
 }
 __all__ = [*_HOMES, "segment"]

@@ -12,7 +12,7 @@ from dxkit.core.errors import InputError, suggestion
 from dxkit.core.options import Need, refuse_idle
 from dxkit.io.files import require_unused
 from dxkit.io.table import write_csv
-from dxkit.study import Study, require_free
+from dxkit.study.study import Study, require_free
 
 SYNTHETIC = "Synthetic data, from no real patient. These results say nothing about real diagnosis."
 PICTURES, ENCODER, SEGMENTER, CURVE = (
@@ -100,8 +100,8 @@ def _biomarker(place: _Place) -> Study:
 
 
 def _stains(place: _Place) -> Study:
+    from dxkit.commands.segment_fit import BACKBONE
     from dxkit.datasets.stains import outlined_fields, stain_cohort
-    from dxkit.segment.fitting import BACKBONE
 
     outlined, segmenter = (
         place.table(outlined_fields(place.pictures, 40, 1), FURTHER),

@@ -13,7 +13,7 @@ from dxkit.core.errors import InputError
 from dxkit.core.machine import Machine
 from dxkit.core.progress import log
 from dxkit.images.runtime import open_runtime
-from dxkit.model import Model, open_model
+from dxkit.study.model import Model, open_model
 from dxkit.web.app import make_app
 from dxkit.web.guard import is_loopback
 

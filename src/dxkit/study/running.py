@@ -18,7 +18,6 @@ from dxkit.core.recipe import Recipe, without_paths
 from dxkit.core.splits import Split, assign_folds, hold_out_splits, nested_splits
 from dxkit.evaluation import cautions, sections
 from dxkit.evaluation.audits.auditing import audit
-from dxkit.examples import examples
 from dxkit.features.inputs import InputReader, Matrix
 from dxkit.features.prepared import Prepared
 from dxkit.images.encoding import Encoding
@@ -27,14 +26,15 @@ from dxkit.inspection.atlas import Atlas
 from dxkit.inspection.contributions import make_background
 from dxkit.inspection.importance import importance
 from dxkit.inspection.odds import odds_ratios
-from dxkit.model import Model
 from dxkit.models.heads.catalogue import Head, choose_heads
 from dxkit.models.learner import Learner, Trained
 from dxkit.models.stacking import DELIVERED, Title
 from dxkit.report.wording import SETS
-from dxkit.results import Scored, judge, map_points, provenance
-from dxkit.store import Stored
-from dxkit.study import Study
+from dxkit.study.examples import examples
+from dxkit.study.model import Model
+from dxkit.study.results import Scored, judge, map_points, provenance
+from dxkit.study.store import Stored
+from dxkit.study.study import Study
 from dxkit.training.fine_tuning import tuners
 
 

@@ -23,9 +23,9 @@ from dxkit.inspection.label_curves import encoder_maps, savings, series
 from dxkit.io.table import TableSource
 from dxkit.models.heads.catalogue import choose_heads
 from dxkit.models.learner import TUNED, Learner
-from dxkit.planning import Files, plan_study
-from dxkit.results import what_ran
-from dxkit.study import Study, require_free
+from dxkit.study.planning import Files, plan_study
+from dxkit.study.results import what_ran
+from dxkit.study.study import Study, require_free
 from dxkit.training.fine_tuning import tuners
 
 DEFAULT, PROBE = "default", "probe"

@@ -13,7 +13,7 @@ from dxkit.evaluation import cautions
 from dxkit.evaluation.audits.auditing import audit
 from dxkit.features.prepared import Prepared
 from dxkit.io.table import TableSource
-from dxkit.planning import Files, Plan, validate
+from dxkit.study.planning import Files, Plan, validate
 
 
 @dataclass

@@ -26,6 +26,7 @@ from dxkit.images.encoders.weights import Learned
 from dxkit.images.encoding import SAMPLE, choose_channel, survey
 from dxkit.images.preparation.item import Setting
 from dxkit.images.runtime import find_device, open_runtime
+from dxkit.images.segmentation.opening import open_picture
 from dxkit.images.segmentation.segmenter import Segmenter, working_pixels
 from dxkit.images.spool import Spool
 from dxkit.io.archive import write_archive
@@ -36,7 +37,6 @@ from dxkit.io.table import TableSource, is_workbook, plain, read_table
 from dxkit.report import overlays
 from dxkit.report.rendering import render
 from dxkit.report.wording import interval
-from dxkit.segment.looking import open_picture
 
 BACKBONE = "timm/resnet18.a1_in1k"
 STEPS = 500

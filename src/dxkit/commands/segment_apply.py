@@ -23,6 +23,7 @@ from dxkit.features.inputs import report_faults
 from dxkit.images.preparation.scans import LUNG_HU
 from dxkit.images.preparation.viewing import Viewer, read_scan
 from dxkit.images.runtime import open_runtime
+from dxkit.images.segmentation.opening import open_picture
 from dxkit.images.segmentation.segmenter import Segmenter, read_segmenter
 from dxkit.io.files import require_output, require_unused, staged_folder
 from dxkit.io.numbers import is_missing
@@ -30,7 +31,6 @@ from dxkit.io.sources import Source
 from dxkit.io.table import Table, TableSource, is_workbook, read_table, write_csv
 from dxkit.report import overlays
 from dxkit.report.rendering import render
-from dxkit.segment.looking import open_picture
 
 CONTENTS = ("masks", "flags.csv", "masks.html", "cohort.csv")
 SHOWN = 24

@@ -11,6 +11,7 @@ import pandas as pd
 
 from dxkit.cohort.groups import link
 from dxkit.cohort.schema import Schema
+from dxkit.commands.fit import run_plan
 from dxkit.core.arrays import Array
 from dxkit.core.errors import InputError, Problems, listing
 from dxkit.core.machine import Machine
@@ -20,10 +21,9 @@ from dxkit.core.recipe import Recipe
 from dxkit.evaluation.performance import Evaluation, Key
 from dxkit.evaluation.predictions import Predictions
 from dxkit.features.prepared import Prepared
-from dxkit.fitting import run_plan
 from dxkit.io.table import TableSource
-from dxkit.planning import Files, Plan, plan_study
-from dxkit.study import Study, overview, require_free
+from dxkit.study.planning import Files, Plan, plan_study
+from dxkit.study.study import Study, overview, require_free
 
 MOST_VARIANTS = 24
 FILES = ("labs", "embeddings", "test_embeddings")

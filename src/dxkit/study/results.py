@@ -27,7 +27,7 @@ from dxkit.features.prepared import Prepared
 from dxkit.inspection.atlas import Atlas
 from dxkit.models.heads.scorers import Network
 from dxkit.models.pipeline import Pipeline
-from dxkit.store import Stored
+from dxkit.study.store import Stored
 
 FORMAT = 1
 LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas")

@@ -26,7 +26,7 @@ from dxkit.io.files import require_output
 from dxkit.io.numbers import NumberReader
 from dxkit.io.table import TableSource, is_workbook, read_table, write_csv
 from dxkit.models.heads.scaling import TableScaler
-from dxkit.store import FORMAT, Stored, read_model
+from dxkit.study.store import FORMAT, Stored, read_model
 
 MODEL_FILE = "model.dxkit"
 Read = tuple[Cases, dict[str, Matrix]]

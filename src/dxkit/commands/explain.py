@@ -17,9 +17,9 @@ from dxkit.inspection.contributions import contributions
 from dxkit.inspection.saliency.explainer import Explainer
 from dxkit.io.files import require_unused, staged_folder
 from dxkit.io.table import TableSource, as_text, write_csv
-from dxkit.model import Model, open_model
 from dxkit.report import overlays
 from dxkit.report.rendering import render
+from dxkit.study.model import Model, open_model
 
 CONTENTS = ("saliency", "saliency.csv", "contributions.csv", "explanations.html")
 MOST_ON_PAGE = 200

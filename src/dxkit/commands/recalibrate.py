@@ -18,9 +18,9 @@ from dxkit.core.options import Need, refuse_idle
 from dxkit.core.progress import log
 from dxkit.io.files import require_new
 from dxkit.io.table import TableSource
-from dxkit.model import Model, open_model
 from dxkit.models.calibration.blend import Blend
 from dxkit.models.calibration.updating import fit_update
+from dxkit.study.model import Model, open_model
 
 LEAST_CASES = 10
 

@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from dxkit.checking import describe_plan
+from dxkit.commands.check import describe_plan
 from dxkit.core.machine import Machine, is_first_process
 from dxkit.core.progress import log
 from dxkit.core.recipe import Recipe
-from dxkit.findings import join_findings, share_folds
 from dxkit.io.table import TableSource
-from dxkit.planning import Files, Plan, validate
-from dxkit.running import run_study
-from dxkit.study import Study, require_free
+from dxkit.study.findings import join_findings, share_folds
+from dxkit.study.planning import Files, Plan, validate
+from dxkit.study.running import run_study
+from dxkit.study.study import Study, require_free
 
 
 def fit(

@@ -11,9 +11,9 @@ import pandas as pd
 
 from dxkit.io.files import require_unused, staged_folder
 from dxkit.io.table import write_csv
-from dxkit.model import MODEL_FILE
 from dxkit.report.summary import summary
 from dxkit.report.wording import positive_class
+from dxkit.study.model import MODEL_FILE
 
 FIGURES, PARTS, RESULTS = "figures", "studies", "results.json"
 CONTENTS = (FIGURES, PARTS, MODEL_FILE, "predictions.csv", "curve.csv", "report.html", RESULTS)

@@ -1,1 +1,0 @@
-"""Performance against the number of labels."""

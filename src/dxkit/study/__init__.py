@@ -1,0 +1,1 @@
+"""Validating and running a study; its folder; the model and its file."""
