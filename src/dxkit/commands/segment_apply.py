@@ -20,10 +20,10 @@ from dxkit.core.options import Need, asked_for, refuse_idle
 from dxkit.core.progress import log, track
 from dxkit.core.recipe import AUTO_MASKS, make_recipe
 from dxkit.features.inputs import report_faults
+from dxkit.images.opening import open_picture
 from dxkit.images.preparation.scans import LUNG_HU
 from dxkit.images.preparation.viewing import Viewer, read_scan
 from dxkit.images.runtime import open_runtime
-from dxkit.images.segmentation.opening import open_picture
 from dxkit.images.segmentation.segmenter import Segmenter, read_segmenter
 from dxkit.io.files import require_output, require_unused, staged_folder
 from dxkit.io.numbers import is_missing

@@ -24,9 +24,9 @@ from dxkit.features.inputs import report_faults
 from dxkit.images.encoders import weights
 from dxkit.images.encoders.weights import Learned
 from dxkit.images.encoding import SAMPLE, choose_channel, survey
+from dxkit.images.opening import open_picture
 from dxkit.images.preparation.item import Setting
 from dxkit.images.runtime import find_device, open_runtime
-from dxkit.images.segmentation.opening import open_picture
 from dxkit.images.segmentation.segmenter import Segmenter, working_pixels
 from dxkit.images.spool import Spool
 from dxkit.io.archive import write_archive
