@@ -1,11 +1,14 @@
 """Small synthetic cohorts."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 from PIL import Image
 
 import dxkit
 
+FIXTURES = Path(__file__).with_name("fixtures")
 QUICK = {"heads": "linear", "resamples": 100}
 
 

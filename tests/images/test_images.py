@@ -1,6 +1,5 @@
 """Reading pictures, embedding them, and models that use them."""
 
-import io
 import json
 import shutil
 
@@ -10,6 +9,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 from synthetic import picture_table, probabilities
+from synthetic_files import saved
 
 import dxkit
 from dxkit.core.errors import UnreadablePictureError
@@ -25,11 +25,6 @@ RAMP = np.arange(64, dtype=np.uint8).reshape(8, 8) * 4
 
 def read_picture(content, size, white=0):
     return square(show(content, size, white).picture, size)
-
-
-def saved(picture, kind="PNG", **options):
-    picture.save(buffer := io.BytesIO(), kind, **options)
-    return buffer.getvalue()
 
 
 @pytest.mark.parametrize(

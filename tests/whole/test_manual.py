@@ -15,7 +15,7 @@ from dxkit.datasets.effusion import synthetic_effusions
 from dxkit.datasets.radiographs import biomarker_cohort
 from dxkit.datasets.stains import outlined_fields, stain_cohort
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = sorted(path.name for path in (ROOT / "docs").glob("*.md"))
 ONLY_PARSED = re.compile(r"dxkit (serve|demo|cache --clear)|--cluster")
 """These wait, are slow or spoil the shared cache. Other tests run them."""

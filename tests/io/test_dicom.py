@@ -1,14 +1,11 @@
 """DICOM radiographs, from synthetic files."""
 
-import io
-
-import imagecodecs
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 from pydicom import Dataset, uid
-from pydicom.encaps import encapsulate
+from synthetic_files import ENCODERS, dicom
 
 import dxkit
 from dxkit.core.errors import UnreadablePictureError
@@ -16,30 +13,6 @@ from dxkit.io.dicom import read_dicom
 from dxkit.io.picture import show, square
 
 RAMP = np.arange(1024, dtype=np.uint16).reshape(32, 32) * 4
-ENCODERS = {
-    uid.JPEGLosslessSV1: lambda a: imagecodecs.jpeg8_encode(a, lossless=True, bitspersample=12),
-    uid.JPEGLSLossless: imagecodecs.jpegls_encode,
-    uid.JPEG2000Lossless: lambda a: imagecodecs.jpeg2k_encode(
-        a, codecformat="J2K", reversible=True, bitspersample=12
-    ),
-}
-
-
-def dicom(values, photometric="MONOCHROME2", syntax=None, bits=12, **tags):
-    pixels = np.atleast_2d(values)
-    pixels = pixels.astype(np.int16 if pixels.min() < 0 else np.uint16)
-    dataset = Dataset()
-    dataset.SOPClassUID, dataset.SOPInstanceUID = uid.ComputedRadiographyImageStorage, "1.2.3"
-    dataset.set_pixel_data(pixels, photometric, bits)
-    dataset.update(tags)
-    if syntax in ENCODERS:
-        dataset.PixelData = encapsulate([bytes(ENCODERS[syntax](pixels))])
-        dataset["PixelData"].VR, dataset["PixelData"].is_undefined_length = "OB", True
-        dataset.file_meta.TransferSyntaxUID = syntax
-    elif syntax:
-        dataset.compress(syntax)
-    dataset.save_as(buffer := io.BytesIO(), enforce_file_format=True)
-    return buffer.getvalue()
 
 
 def shown(*arguments, **options):

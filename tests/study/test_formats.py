@@ -1,14 +1,12 @@
 """A model file of each format opens and predicts as it did. Never write these files again."""
 
-from pathlib import Path
-
 import pandas as pd
 import pytest
+from synthetic import FIXTURES
 
 import dxkit
 from dxkit.study.store import FORMAT
 
-FIXTURES = Path(__file__).with_name("fixtures")
 CASES = {
     "format-1": "synthetic-cases",
     "format-1-pictures": "synthetic-pictures",

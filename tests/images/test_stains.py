@@ -9,7 +9,7 @@ import pytest
 import tifffile
 from PIL import Image
 from synthetic import auroc, probabilities, quick_fit
-from test_pictures import saved
+from synthetic_files import saved
 
 import dxkit
 from dxkit.core.errors import UnreadablePictureError

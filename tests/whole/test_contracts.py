@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 from sklearn.dummy import DummyClassifier
-from synthetic import lab_table, picture_table
+from synthetic import FIXTURES, lab_table, picture_table
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import dxkit
@@ -140,7 +140,7 @@ def test_on_a_plain_table_an_option_has_an_effect_or_is_refused(name, cohorts):
 def test_an_option_has_its_effect_where_it_is_accepted(name, cohorts, request, monkeypatch):
     value, kind, more = EFFECTS[name]
     if name == "encoder":
-        value = request.path.with_name("fixtures") / "tiny-encoder"
+        value = FIXTURES / "tiny-encoder"
     if kind == "16 bits":  # as on a processor that has them
         monkeypatch.setattr("dxkit.images.runtime.OpenVino.fast_precision", "f32")
         monkeypatch.setattr("dxkit.images.embedder.TRIAL_PICTURES", 4)

@@ -1,12 +1,10 @@
 """Encoders from transformers: their own normalisation, and the same vector in every runtime."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
 import transformers
-from synthetic import picture_table, quick_fit
+from synthetic import FIXTURES, picture_table, quick_fit
 
 import dxkit
 from dxkit.images import runtime
@@ -67,7 +65,7 @@ def test_an_encoder_that_gives_random_vectors_is_refused(tmp_path):
 
 def test_a_vision_transformer_is_fine_tuned_and_explained_by_xrai(tmp_path):
     picture_table(tmp_path, 24).to_csv(tmp_path / "t.csv", index=False)
-    network = {"encoder": Path(__file__).with_name("fixtures") / "tiny-transformer"}
+    network = {"encoder": FIXTURES / "tiny-transformer"}
     options = {"tune": True, "epochs": 1, "folds": 2, "saliency": "xrai", "image_size": 32}
     study = quick_fit(tmp_path / "t.csv", **network, **options)
     assert {case["method"] for case in study.results["examples"]["image"]["cases"]} == {"XRAI"}

@@ -7,10 +7,9 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-from synthetic import lab_table, picture_table
+from synthetic import FIXTURES, lab_table, picture_table
 
 pytestmark = pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 
@@ -57,7 +56,7 @@ def test_no_command_opens_a_connection(tmp_path, encoder):
 
 def test_transformers_opens_no_connection(tmp_path):
     picture_table(tmp_path, 2).to_csv(tmp_path / "cohort.csv", index=False)
-    network = ["--encoder", Path(__file__).with_name("fixtures") / "tiny-transformer"]
+    network = ["--encoder", FIXTURES / "tiny-transformer"]
     command = ["embed", "cohort.csv", "--out", "e.parquet", "--image-size", "32", *network]
     assert internet_calls(tmp_path, "-m", "dxkit", *command) == []
 

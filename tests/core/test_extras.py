@@ -2,16 +2,13 @@
 
 import sys
 import tomllib
-from pathlib import Path
 
 import pandas as pd
 import pytest
-from synthetic import lab_table
+from synthetic import FIXTURES, lab_table
 
 import dxkit
 from dxkit.core.extras import EXTRAS
-
-FIXTURES = Path(__file__).with_name("fixtures")
 
 
 @pytest.mark.parametrize(

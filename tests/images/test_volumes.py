@@ -11,7 +11,7 @@ import pydicom
 import pytest
 from pydicom import Dataset, uid
 from synthetic import auroc, probabilities, quick_fit
-from test_dicom import dicom
+from synthetic_files import dicom
 
 import dxkit
 from dxkit.core.errors import UnreadablePictureError
