@@ -2,11 +2,13 @@
 
 import glob
 import os
+import re
 import unicodedata
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
-from dxkit.core.errors import InputError, Problems, count
+from dxkit.core.errors import InputError, Problems, count, ranges
 from dxkit.io.numbers import is_missing
 from dxkit.io.picture import DICOM_SUFFIXES, SUFFIXES
 from dxkit.io.sources import NIFTI_SUFFIXES, Source, is_dicom
@@ -14,6 +16,8 @@ from dxkit.io.table import Table
 
 UNREAD_SUFFIXES = (".svs", ".ndpi", ".heic", ".nrrd", ".mha", ".mhd")
 MAX_FILES = 20_000
+MOST_APART = 3
+"""More files than this with one fault share a message."""
 
 
 def looks_like_pictures(table: Table, column: str) -> bool:
@@ -36,6 +40,7 @@ def find_pictures(
     """The sources of each row: none for an empty cell, and perhaps several for a folder."""
     cells = table.text(column)
     found: list[list[Source]] = []
+    faults = []
     for row in rows:
         cell = cells[row]
         sources = [] if is_missing(cell) else _sources(_existing(table.folder, cell))
@@ -45,9 +50,32 @@ def find_pictures(
         elif not sources and not is_missing(cell):
             fault = "where there is no picture. Correct the path or empty the cell"
         if fault:
-            problems.add(f"{table.at([row], column)} points to {cell}, {fault}.")
+            faults.append((row, cell, f"{fault}."))
         found.append([] if fault else sources)
+    report_files(faults, table, column, problems)
     return found
+
+
+def report_files(
+    faults: Sequence[tuple[int, str, str]], table: Table, column: str, problems: Problems
+) -> None:
+    """Add a problem for each file, or one for all that have a fault of the same kind.
+
+    Each fault is a row, the file's name, and what completes "points to FILE, ...".
+    """
+    kinds: dict[str, list[tuple[int, str, str]]] = {}
+    for fault in faults:  # a decoder's own words and any numbers differ from file to file
+        kinds.setdefault(re.sub(r"\(.*\)|\d+", "", fault[2]), []).append(fault)
+    for alike in kinds.values():
+        if len(alike) <= MOST_APART:
+            for row, name, text in alike:
+                problems.add(f"{table.at([row], column)} points to {name}, {text}")
+            continue
+        lines, (_, name, text) = table.lines[[row for row, *_ in alike]], alike[0]
+        problems.add(
+            f"{table.name}, rows {ranges(lines.tolist())}: column `{column}` points to "
+            f"{count(len(alike), 'file')} with one fault, such as {name}, {text}"
+        )
 
 
 def add_masks(
@@ -55,14 +83,16 @@ def add_masks(
 ) -> None:
     """Pair each picture with its mask. Those in two folders are paired in the order of names."""
     masks = find_pictures(table, column, rows, problems)
+    unpaired = []
     for row, own, theirs in zip(rows, pictures, masks, strict=True):
         if len(own) == len(theirs):
             own[:] = [Source(a.files, b.files) for a, b in zip(own, theirs, strict=True)]
         elif own and theirs:
-            problems.add(
-                f"{table.at([row], column)} has {count(len(theirs), 'mask')} for "
-                f"{count(len(own), 'picture')}. Give one for each."
-            )
+            unpaired.append((row, f"{count(len(theirs), 'mask')} for {count(len(own), 'picture')}"))
+    if unpaired:
+        where = table.at([row for row, _ in unpaired], column)
+        first = ", in the first," if len(unpaired) > 1 else ""
+        problems.add(f"{where} has{first} {unpaired[0][1]}. Give one for each.")
 
 
 def _sources(paths: list[Path]) -> list[Source]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from itertools import groupby
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -94,6 +95,19 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     words = [str(item) for item in items]
     more = f" and {len(words) - most:,} more" if len(words) > most else ""
     return ", ".join(words[:most]) + more
+
+
+def ranges(numbers: Iterable[int]) -> str:
+    """Every number, with runs shortened.
+
+    >>> ranges([2, 3, 4, 7, 9, 10])
+    '2 to 4, 7, 9, 10'
+    """
+    parts = []
+    for _, pairs in groupby(enumerate(sorted(set(numbers))), lambda pair: pair[1] - pair[0]):
+        run = [number for _, number in pairs]
+        parts.append(f"{run[0]} to {run[-1]}" if len(run) > 2 else ", ".join(map(str, run)))
+    return ", ".join(parts)
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

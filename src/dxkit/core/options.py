@@ -6,17 +6,41 @@ settings that does not apply is only passed over.
 
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
 from dxkit.core.errors import InputError
-from dxkit.core.recipe import Recipe
+from dxkit.core.recipe import SETTINGS, Recipe, flag
 
 DEFAULTS = msgspec.structs.asdict(Recipe())
 MACHINE = ("jobs", "device", "cluster")
 READING = ("labs", "embeddings", "sheet", "decimal", "dates")
 """The options for the new cases of a trained model."""
+MEANINGS: dict[str, str] = {
+    **{name: get_args(field.type)[1].description for name, field in SETTINGS.items()},
+    "test": "external cohort, scored once by the final model",
+    "labs": "lab results, a row for each: patient, time, test, value",
+    "embeddings": "Parquet or npz file with a vector for each row",
+    "test_embeddings": "the same for the external cohort",
+    "recipe": "a built-in recipe or a .toml file; options override it",
+    "overwrite": "replace results that are already there",
+    "jobs": "cores to use (default: all)",
+    "device": "auto, cpu, cuda or mps, for the networks (default: auto)",
+    "cluster": "Dask scheduler to spread the work over",
+    "vary": "a setting and the values to compare; repeatable",
+    "sizes": "numbers of labelled cases to learn from",
+    "steps": "batches to train on (default: 500)",
+    "prevalence": "share of the positive class, or CLASS=P,CLASS=P",
+    "host": "address to listen on; any but loopback needs a token (default: 127.0.0.1)",
+    "port": "port to listen on; 0 takes any that is free (default: 8750)",
+    "clear": "empty the cache",
+}
+"""What each option is for. `--help` and the docstrings are both made from this."""
+MOVED_ENCODER = (
+    "folder that holds the encoder's weights, if they have moved or cannot be downloaded"
+)
+"""What `encoder` means to a model that is trained already."""
 _IMAGES = ("inputs", "ignore", "sheet", "mask", "prepare", "channel")
 _ENCODING = ("encoder", "image_size", "pooling", "precision")
 _OF_FIT_ALONE = (
@@ -140,8 +164,3 @@ def refusals(idle: Mapping[str, Need]) -> list[str]:
 def refuse_idle(options: Mapping[str, Any], has: Has) -> None:
     if idle := idle_options(options, has):
         raise InputError(*refusals(idle))
-
-
-def flag(name: str) -> str:
-    """A setting as the command line spells it."""
-    return f"--{name.replace('_', '-')}"

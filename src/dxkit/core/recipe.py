@@ -1,14 +1,15 @@
 """The settings of a study, shared by the command, the library and the model file."""
 
+import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta
 
-from dxkit.core.errors import InputError, suggestion
+from dxkit.core.errors import InputError, Problems, suggestion
 
 Names = tuple[str, ...]
 REPEATED = ("rule", "rule_column", "mask")
@@ -159,6 +160,16 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
         return [*own, *(value for key, value in pairs if not key), ""][0]
 
 
+SETTINGS = {field.name: field for field in msgspec.structs.fields(Recipe)}
+
+
+def choices_of(name: str) -> list[str]:
+    """The words that a setting can be; none if it takes others too."""
+    kind = get_args(SETTINGS[name].type)[0]
+    words = [word for part in (kind, *get_args(kind)) for word in get_args(part)]
+    return [word for word in words if isinstance(word, str)]
+
+
 def split_pair(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     return (key.strip(), value.strip()) if equals and not Path(text).exists() else ("", text)
@@ -178,28 +189,65 @@ def make_recipe(source: str | Path | Recipe | None, settings: Mapping[str, Any])
     """A validated recipe: a built-in name or a TOML file, overridden by `settings`."""
     merged = msgspec.structs.asdict(source) if isinstance(source, Recipe) else _read(source)
     merged |= {key: value for key, value in settings.items() if value is not None}
-    fields = {field.name: field for field in msgspec.structs.fields(Recipe)}
+    problems = Problems()
     for key, value in merged.items():
-        if key not in fields:
-            raise InputError(f"There is no setting `{key}`. {suggestion(key, fields)}")
-        if key == "label" and isinstance(value, list | tuple):
-            merged[key] = ",".join(value)
-        elif fields[key].default == () and isinstance(value, Mapping):
-            merged[key] = [f"{name}={one}" for name, one in value.items()]
-        elif key in REPEATED and isinstance(value, str | Path):
-            merged[key] = [str(value)]
-        elif fields[key].default == () and isinstance(value, str | int):
-            merged[key] = [name.strip() for name in str(value).split(",") if name.strip()]
-        elif isinstance(value, Path) or (key == "positive" and value is not None):
-            merged[key] = str(value)
-    try:
-        recipe = msgspec.convert(merged, Recipe, strict=False)
-    except msgspec.ValidationError as error:
-        reason, _, key = str(error).partition(" - at `$.")
-        raise InputError(f"Setting `{key.rstrip('`')}` is wrong: {reason}.") from None
+        with problems:
+            merged[key] = _converted(key, value)
+    problems.raise_any()
+    recipe = Recipe(**merged)
     if recipe.sensitivity and recipe.specificity:
         raise InputError("One threshold cannot fix both --sensitivity and --specificity.")
     return recipe
+
+
+def _converted(key: str, given: Any) -> Any:
+    """A setting in its own type, from what a command line, a TOML file or a program gave."""
+    if key not in SETTINGS:
+        raise InputError(f"There is no setting `{key}`. {suggestion(key, SETTINGS)}")
+    value = given.tolist() if hasattr(given, "tolist") else given  # from NumPy or pandas
+    field = SETTINGS[key]
+    if key == "label" and isinstance(value, list | tuple):
+        value = ",".join(map(str, value))
+    elif field.default == ():
+        value = _as_names(key, value)
+    elif field.default is None or isinstance(field.default, str):
+        value = str(value) if isinstance(value, Path | int | float) else value
+    try:
+        return msgspec.convert(value, field.type, strict=False)
+    except msgspec.ValidationError:
+        advice = _advice(key, value)
+        raise InputError(f"Setting `{key}` is wrong: it cannot be `{given}`. {advice}") from None
+
+
+def _as_names(key: str, value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return [f"{name}={one}" for name, one in value.items()]
+    if key in REPEATED and isinstance(value, str | Path):
+        return [str(value)]
+    if isinstance(value, str | int):
+        return [name.strip() for name in str(value).split(",") if name.strip()]
+    return [str(name) for name in value] if isinstance(value, Iterable) else value
+
+
+def _advice(key: str, value: Any) -> str:
+    """What to write instead of a value that does not suit a setting."""
+    kind, meta = get_args(SETTINGS[key].type)
+    if choices := choices_of(key):
+        return suggestion(str(value), choices)
+    if kind not in (int, float):
+        return "Write true or false." if kind is bool else "Write text."
+    percentage = re.fullmatch(r"(\d+(?:\.\d+)?) ?%?", str(value))
+    is_share = 1 in (meta.lt, meta.le) and key != "learning_rate"
+    if is_share and percentage and 1 < float(percentage[1]) < 100:
+        return f"It is a share, so write {float(percentage[1]) / 100:g}."
+    bounds = {"at least": meta.ge, "above": meta.gt, "at most": meta.le, "below": meta.lt}
+    limits = [f"{words} {bound:,}" for words, bound in bounds.items() if bound is not None]
+    return f"Write a {'whole ' if kind is int else ''}number that is {' and '.join(limits)}."
+
+
+def flag(name: str) -> str:
+    """A setting as the command line spells it."""
+    return f"--{name.replace('_', '-')}"
 
 
 def _read(source: str | Path | None) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from dxkit.cohort.cases import Cases
+from dxkit.cohort.files import report_files
 from dxkit.cohort.schema import MEASURED, MEASUREMENTS
 from dxkit.core.arrays import Array
 from dxkit.core.errors import Problems
@@ -157,7 +158,8 @@ class InputReader:
 def report_faults(
     faults: Sequence[tuple[int, Source, str]], cases: Cases, column: str, problems: Problems
 ) -> None:
+    found = []
     for case, source, fault in faults:
         advice = "" if ". " in fault else " Replace the file or empty the cell."
-        where = cases.table.at(cases.rows[[case]], column)
-        problems.add(f"{where} points to {source.name}, which {fault}.{advice}")
+        found.append((int(cases.rows[case]), source.name, f"which {fault}.{advice}"))
+    report_files(found, cases.table, column, problems)

@@ -1,0 +1,65 @@
+"""The `dxkit` command: parse, call the library, print."""
+
+import io
+import logging
+import sys
+from collections.abc import Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import dxkit
+from dxkit.cli.parser import build_parser
+from dxkit.core.errors import InputError, count
+from dxkit.core.progress import log
+
+PAGES = {"explain": "explanations.html", "segment.apply": "masks.html"}
+
+
+def run(command: str, arguments: dict[str, Any]) -> None:
+    """Call the library function of the same name, and say what came of it."""
+    function: Any = reduce(getattr, command.split("."), dxkit)
+    result, out = function(**arguments), arguments.get("out", "")
+    if command == "check":
+        print(result.understanding())
+        if result.problems:
+            raise InputError(*result.problems)
+        print("No problems found." if not result.cautions else "Nothing stops `fit`.")
+    elif command in ("fit", "demo", "compare", "curve"):
+        print(f"\n{result}\n\nOpen {Path(out, 'report.html')}")
+    elif command in PAGES:
+        print(f"Open {Path(out, PAGES[command])}")
+    elif command == "segment.fit":
+        print(f"{result}\n\nWrote {out}. Open {result.report}")
+    elif command in ("predict", "embed"):
+        flagged = int((result["flags"] != "").sum()) if command == "predict" else 0
+        print(f"Wrote {count(len(result), 'row')} to {out}.")
+        if flagged:
+            print(f"Read the `flags` column: it has a note on {count(flagged, 'row')}.")
+    elif command != "serve":
+        print(f"Wrote {out}." if out else result)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit status: 0 done, 2 the input or the options are wrong, 1 anything else."""
+    arguments = vars(build_parser().parse_args(argv))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe may not take a column's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
+    handler, command = logging.StreamHandler(sys.stdout), arguments.pop("command")
+    log.addHandler(handler)
+    log.setLevel(logging.INFO if command != "serve" else logging.WARNING)  # notes quote patients
+    try:
+        run(command, arguments)
+    except (InputError, OSError) as error:
+        print(f"dxkit: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except MemoryError:
+        print("dxkit: out of memory. Try --jobs 1, or a smaller --image-size.", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        if command != "serve":
+            print("dxkit: interrupted. Run it again to go on from what was done.", file=sys.stderr)
+            return 1
+    finally:
+        log.removeHandler(handler)
+    return 0
