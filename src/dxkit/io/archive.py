@@ -23,6 +23,7 @@ MAX_BYTES = 2 << 30
 DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
+    msgspec.DecodeError,
     KeyError,
     ValueError,
     EOFError,
