@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.3.0"
 
 if TYPE_CHECKING:
+    from dxkit import datasets as datasets
     from dxkit import segment as segment
     from dxkit.commands.check import Check as Check
     from dxkit.commands.check import check as check
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from dxkit.models.calibration.calibrators import IsotonicCalibrator as IsotonicCalibrator
     from dxkit.models.calibration.calibrators import LogisticCalibrator as LogisticCalibrator
     from dxkit.models.calibration.calibrators import TemperatureCalibrator as TemperatureCalibrator
+    from dxkit.models.classifier import Classifier as Classifier
     from dxkit.models.heads.networks import ContrastiveClassifier as ContrastiveClassifier
     from dxkit.models.heads.networks import NetworkClassifier as NetworkClassifier
     from dxkit.study.model import Model as Model
@@ -43,6 +45,7 @@ _HOMES = {
     "LogisticCalibrator": "models.calibration.calibrators",
     "TemperatureCalibrator": "models.calibration.calibrators",
     "Check": "commands.check",
+    "Classifier": "models.classifier",
     "ContrastiveClassifier": "models.heads.networks",
     "InputError": "core.errors",
     "Model": "study.model",
@@ -63,12 +66,13 @@ _HOMES = {
     "recalibrate": "commands.recalibrate",
     "serve": "web.serving",
 }
-__all__ = [*_HOMES, "segment"]
+_MODULES = ("datasets", "segment")
+__all__ = [*_HOMES, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "segment":
-        return import_module("dxkit.segment")
+    if name in _MODULES:
+        return import_module(f"dxkit.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'dxkit' has no attribute {name!r}")
     return getattr(import_module(f"dxkit.{_HOMES[name]}"), name)

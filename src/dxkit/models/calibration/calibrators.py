@@ -18,6 +18,8 @@ from scipy.special import xlogy
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from dxkit.core.arrays import Array, log_softmax, uncertain
@@ -31,12 +33,15 @@ WEAK_PENALTY = 100.0
 class Calibrator(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """`y` holds the classes, or the numbers of X's columns if some class has no case."""
-        probabilities, y = _as_probabilities(X), np.asarray(y)
+        probabilities, y = _as_probabilities(X), column_or_1d(y, warn=True)
+        check_consistent_length(probabilities, y)
+        check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) != (n_classes := probabilities.shape[1]):
             self.classes_, labels = np.arange(n_classes), y
             if not np.isin(y, self.classes_).all():
                 raise ValueError(f"X has {n_classes} classes, and y has others.")
+        self.n_features_in_ = np.reshape(X, (len(y), -1)).shape[1]
         self.map_ = self._fit(probabilities, labels.astype(int))
         return self
 
@@ -50,7 +55,10 @@ class Calibrator(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> Array:
         """Calibrated probabilities of shape (cases, classes). None is exactly 0 or 1."""
         check_is_fitted(self)
-        return uncertain(self.map_(_as_probabilities(X)))
+        probabilities = _as_probabilities(X)
+        if probabilities.shape[1] != len(self.classes_):
+            raise ValueError(f"X must have a column for each of the {len(self.classes_)} classes.")
+        return uncertain(self.map_(probabilities))
 
     def predict(self, X: Any) -> Array:
         best = self.predict_proba(X).argmax(axis=1)
@@ -162,7 +170,8 @@ def _rising(terms: Array, truth: Array) -> Array:
 
 
 def _as_probabilities(X: Any) -> Array:
-    values = np.asarray(X, float).reshape(len(X), -1)
+    values = check_array(X, dtype=float, ensure_2d=False)
+    values = values.reshape(len(values), -1)
     if not ((values >= 0) & (values <= 1)).all():
         raise ValueError("X must hold probabilities, from 0 to 1.")
     return np.hstack([1 - values, values]) if values.shape[1] == 1 else values

@@ -1,0 +1,61 @@
+"""`dxkit.Classifier` and the calibrators as scikit-learn estimators."""
+
+import numpy as np
+import pytest
+import sklearn
+from sklearn.model_selection import GroupKFold, cross_val_score
+from sklearn.utils import estimator_checks
+from synthetic import lab_table, probabilities
+
+import dxkit
+from dxkit.models import classifier
+from dxkit.models.calibration.calibrators import CALIBRATORS
+
+COLUMNS = ["crp", "glucose", "age", "sex"]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+def test_the_classifier_passes_scikit_learns_checks():
+    estimator_checks.check_estimator(dxkit.Classifier(("linear",)))
+
+
+@pytest.mark.parametrize("calibrator", CALIBRATORS.values())
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_estimator_cloneable",
+        "check_estimator_repr",
+        "check_estimators_empty_data_messages",
+        "check_estimators_unfitted",
+        "check_get_params_invariance",
+        "check_no_attributes_set_in_init",
+        "check_parameters_default_constructible",
+        "check_set_params",
+        "check_complex_data",
+    ],
+)
+def test_a_calibrator_passes_the_checks_that_need_no_features_but_probabilities(calibrator, check):
+    getattr(estimator_checks, check)(calibrator.__name__, calibrator())
+
+
+def test_it_is_the_model_that_fit_delivers_with_text_and_gaps():
+    table, new = lab_table().assign(patient=np.arange(120) // 2), lab_table(20, seed=1)
+    new.loc[0, "sex"] = "unseen"
+    ours = dxkit.Classifier().fit(table[COLUMNS], table["label"], groups=table["patient"])
+    delivered = dxkit.fit(table, resamples=100, permutations=0).model
+    expected = probabilities(delivered.predict(new))
+    np.testing.assert_allclose(ours.predict_proba(new[COLUMNS]), expected, atol=1e-6)
+
+
+def test_cross_validation_routes_the_groups_to_its_inner_folds(monkeypatch):
+    table, patients, seen = lab_table(60), np.arange(60) // 3, []
+    split = classifier.inner_splits
+    monkeypatch.setattr(
+        classifier, "inner_splits", lambda *given: seen.append(given[1]) or split(*given)
+    )
+    with sklearn.config_context(enable_metadata_routing=True):
+        model, options = dxkit.Classifier("linear"), {"cv": GroupKFold(2), "error_score": "raise"}
+        cross_val_score(
+            model, table[COLUMNS], table["label"], params={"groups": patients}, **options
+        )
+    assert [len(set(groups)) for groups in seen] == [10, 10]
