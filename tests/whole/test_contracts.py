@@ -12,7 +12,8 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import dxkit
 from dxkit import cli
-from dxkit.core.options import DEFAULTS, SETTINGS_OF, flag
+from dxkit.core.options import DEFAULTS, SETTINGS_OF
+from dxkit.core.recipe import flag
 
 QUICK = {"heads": "linear", "resamples": 100, "permutations": 0}
 TUNED = {"tune": True, "epochs": 2, "folds": 2, "layers": 1, "learning_rate": 0.003}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from dxkit.io.table import Table, plain
 MIN_PATIENTS = 5
 MAX_CLASSES = 50
 MAX_FOLDS = 50
+LABEL_TYPES: dict[str, Any] = {"i": "int", "u": "int", "f": "float", "b": "bool"}
 
 
 @dataclass
@@ -68,7 +70,10 @@ def read_cohort(table: Table, recipe: Recipe, problems: Problems) -> Cohort:
         with problems:
             positive = categories.choose_positive(classes, codes[codes >= 0], recipe.positive)
     inputs = tuple(columns.features), tuple(columns.pictures)
-    schema = Schema(classes, positive, *inputs, columns.masks, tuple(columns.vectors))
+    label_type = LABEL_TYPES.get(table.kinds.get(columns.label or "", ""), "text")
+    schema = Schema(
+        classes, positive, *inputs, columns.masks, tuple(columns.vectors), label_type=label_type
+    )
     cohort = _assemble(numbers, schema, columns, problems)
     if columns.label is not None:
         _check_classes(cohort, columns.label, problems)
@@ -110,10 +115,11 @@ def _assemble(
     if columns.label is not None:
         cells = table.text(columns.label)
         labels, unknown = categories.encode(cells, schema.classes)
-        for name in sorted(set(cells[unknown])):
+        if names := [f"`{name}`" for name in sorted(set(cells[unknown]))]:
             problems.add(
-                f"{table.at(np.flatnonzero(cells == name), columns.label)} holds `{name}`, which "
-                f"is no class of the training table ({listing(schema.classes)})."
+                f"{table.at(np.flatnonzero(unknown), columns.label)} holds {listing(names)}, which "
+                f"{'is' if len(names) == 1 else 'are'} no class of the training table "
+                f"({listing(schema.classes)})."
             )
         if (labels < 0).any():
             exclusions["no label"] = table.lines[labels < 0].tolist()

@@ -1,5 +1,7 @@
 """What a model expects of a table."""
 
+from typing import Any, Literal
+
 import msgspec
 
 MEASUREMENTS = "measurements"
@@ -29,6 +31,15 @@ class Schema(msgspec.Struct, frozen=True):
     """Columns that hold embeddings made elsewhere."""
     measured: tuple[str, ...] = ()
     """Inputs of numbers that are measured in the masks of a column of scans."""
+    label_type: Literal["text", "int", "float", "bool"] = "text"
+    """What the labels were in the training table, if its format has types."""
+
+    @property
+    def typed_classes(self) -> tuple[Any, ...]:
+        """The classes as the training table held them."""
+        if self.label_type == "bool":
+            return tuple(name == "True" for name in self.classes)
+        return tuple(map({"text": str, "int": int, "float": float}[self.label_type], self.classes))
 
     @property
     def blocks(self) -> list[str]:

@@ -8,7 +8,9 @@ import numpy as np
 
 from dxkit.core.errors import count, listing
 from dxkit.core.machine import Machine
+from dxkit.core.options import SETTINGS_OF
 from dxkit.core.recipe import Recipe
+from dxkit.core.signatures import takes
 from dxkit.evaluation import cautions
 from dxkit.evaluation.audits.auditing import audit
 from dxkit.features.prepared import Prepared
@@ -16,7 +18,7 @@ from dxkit.io.table import TableSource
 from dxkit.study.planning import Files, Plan, validate
 
 
-@dataclass
+@dataclass(repr=False)
 class Check:
     """What `dxkit.check` found. Print it to read it."""
 
@@ -32,8 +34,16 @@ class Check:
     def ok(self) -> bool:
         return not self.problems
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return "\n".join([self.understanding(), *(f"Problem: {text}" for text in self.problems)])
+
+    def _repr_html_(self) -> str:
+        from dxkit.report.rendering import render
+
+        found = [f"Problem: {text}" for text in self.problems]
+        found += [f"Caution: {caution['text']}" for caution in self.cautions]
+        paragraphs = [self.summary, *self.notes]
+        return render("notebook.html", paragraphs=paragraphs, rows=self.columns, cautions=found)
 
     def understanding(self) -> str:
         """Everything but the problems."""
@@ -43,6 +53,7 @@ class Check:
         return "\n".join(lines + [f"Caution: {one['text']}" for one in self.cautions])
 
 
+@takes(SETTINGS_OF["fit"])
 def check(
     table: TableSource,
     *,
@@ -61,10 +72,22 @@ def check(
     It passes what `fit` accepts. Only weights that are not on disk yet cannot be tried, and a
     note says so.
 
+    Returns
+    -------
+    Check
+        The role of each column, with any notes, cautions and problems.
+
     Raises
     ------
     InputError
         Only if the options are wrong or the file is no table. Other problems are returned.
+
+    Examples
+    --------
+    >>> import dxkit
+    >>> cohort = dxkit.datasets.breast_cancer()
+    >>> dxkit.check(cohort, label="diagnosis").columns["diagnosis"]
+    'label: benign (357), malignant (212); the positive class is malignant'
     """
     files = Files(table, test, labs, embeddings, test_embeddings)
     plan = validate(files, recipe, settings, Machine(jobs, device, cluster), train=False)

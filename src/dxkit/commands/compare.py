@@ -15,9 +15,10 @@ from dxkit.commands.fit import run_plan
 from dxkit.core.arrays import Array
 from dxkit.core.errors import InputError, Problems, listing
 from dxkit.core.machine import Machine
-from dxkit.core.options import MACHINE, refusals
+from dxkit.core.options import MACHINE, SETTINGS_OF, refusals
 from dxkit.core.progress import log
 from dxkit.core.recipe import Recipe
+from dxkit.core.signatures import takes
 from dxkit.evaluation.performance import Evaluation, Key
 from dxkit.evaluation.predictions import Predictions
 from dxkit.features.prepared import Prepared
@@ -29,6 +30,7 @@ MOST_VARIANTS = 24
 FILES = ("labs", "embeddings", "test_embeddings")
 
 
+@takes((*FILES, "recipe", *SETTINGS_OF["fit"], *MACHINE))
 def compare(
     table: TableSource,
     *,
@@ -40,19 +42,27 @@ def compare(
 ) -> Study:
     """Fit every combination of some settings, and set each against the first.
 
+    The other parameters are those of `dxkit.fit`, and hold for every variant.
+
     Parameters
     ----------
     vary
         Settings with their values, as `{"prepare": ["whole", "channels"]}` or as
         `["prepare=whole,channels"]`. `recipe` is a setting too. If labels vary, `test_label`
         says which one all are scored against.
-    **options
-        Those of `dxkit.fit`, for every variant.
 
     Returns
     -------
     Study
         Its `results["rows"]` has the scores, and its `parts` the whole study of each variant.
+
+    Examples
+    --------
+    >>> import dxkit
+    >>> cohort = dxkit.datasets.breast_cancer()
+    >>> study = dxkit.compare(cohort[:200], label="diagnosis", vary={"heads": ["linear", "ridge"]})
+    >>> list(study.parts)
+    ['heads linear', 'heads ridge']
     """
     if out is not None:
         require_free(Path(out), overwrite)

@@ -13,8 +13,9 @@ from dxkit.core import metrics
 from dxkit.core.arrays import Array
 from dxkit.core.errors import InputError, Problems
 from dxkit.core.machine import Machine
-from dxkit.core.options import Need, asked_for, refusals, refuse_idle
+from dxkit.core.options import SETTINGS_OF, Need, asked_for, refusals, refuse_idle
 from dxkit.core.recipe import Recipe, make_recipe
+from dxkit.core.signatures import takes
 from dxkit.core.splits import Split, drawing_order, hold_out, inner_splits
 from dxkit.features.inputs import InputReader, Matrix
 from dxkit.features.prepared import Prepared
@@ -36,6 +37,7 @@ SIZES = (8, 16, 32, 64, 128, 256)
 REPEATS = 10
 
 
+@takes(SETTINGS_OF["curve"])
 def curve(
     table: TableSource,
     *,
@@ -63,14 +65,24 @@ def curve(
         Numbers of labelled cases. Each draw is part of the next larger one.
     encoder
         One or several. A single file from `dxkit.pretrain` is set against its starting weights.
-    **settings
-        As in `dxkit.fit`, but each of `heads` is a strategy by itself: `default` (the blend),
-        `probe` (logistic regression on the last layer), `fine-tuned`, or any head.
+    repeats
+        The number of draws of each size.
+    heads
+        Each is a strategy by itself: `default` (the blend), `probe` (logistic regression on the
+        last layer), `fine-tuned`, or any head.
 
     Returns
     -------
     Study
         Its `predictions` are the rows of `curve.csv`.
+
+    Examples
+    --------
+    >>> import dxkit
+    >>> cohort = dxkit.datasets.breast_cancer()
+    >>> study = dxkit.curve(cohort, label="diagnosis", sizes=[8, 64], heads="linear", repeats=3)
+    >>> study.predictions.groupby("size")["auroc"].mean().is_monotonic_increasing
+    True
     """
     chosen = make_recipe(recipe, settings | {"repeats": repeats})
     options = asked_for("curve", chosen, settings) | {"encoder": encoder, "device": device}

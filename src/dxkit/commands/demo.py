@@ -10,6 +10,7 @@ import pandas as pd
 import dxkit
 from dxkit.core.errors import InputError, suggestion
 from dxkit.core.options import Need, refuse_idle
+from dxkit.datasets import breast_cancer
 from dxkit.io.files import require_unused
 from dxkit.io.table import write_csv
 from dxkit.study.study import Study, require_free
@@ -49,17 +50,11 @@ class _Place:
 
 
 def _breast_cancer(place: _Place) -> Study:
-    from sklearn.datasets import load_breast_cancer
-
-    data = load_breast_cancer(as_frame=True)
-    cohort = data.data.copy()
-    cohort.insert(0, "diagnosis", data.target_names[data.target])
-    cohort.insert(0, "patient", [f"p{row + 1:03}" for row in range(len(cohort))])
     source = (
         "Real data: Breast Cancer Wisconsin (Diagnostic), by Wolberg, Mangasarian and Street, "
         "as scikit-learn ships it. Patient ids are row numbers."
     )
-    return place.fit(place.table(cohort, REAL), label="diagnosis", source=source)
+    return place.fit(place.table(breast_cancer(), REAL), label="diagnosis", source=source)
 
 
 def _effusion(place: _Place) -> Study:
@@ -140,7 +135,24 @@ def demo(
     overwrite: bool = False,
     jobs: int | None = None,
 ) -> Study:
-    """Write a built-in cohort into `out`, and its study beside it."""
+    """Write a built-in cohort into `out`, and its study beside it.
+
+    Parameters
+    ----------
+    name
+        `breast-cancer`, which is real, or the synthetic `effusion`, `xray`, `biomarker`, `stains`
+        or `ct`.
+    encoder, overwrite, jobs
+        As in `dxkit.fit`.
+
+    Returns
+    -------
+    Study
+
+    Examples
+    --------
+    >>> dxkit.demo("effusion", out="demo")  # doctest: +SKIP
+    """
     if name not in DEMOS:
         raise InputError(f"There is no demo `{name}`. {suggestion(name, DEMOS)}")
     refuse_idle({"encoder": encoder}, {Need.IMAGES: name not in OF_TABLES})

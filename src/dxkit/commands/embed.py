@@ -8,8 +8,9 @@ import pandas as pd
 from dxkit.cohort.unlabelled import read_pictures
 from dxkit.core.errors import Problems
 from dxkit.core.machine import Machine
-from dxkit.core.options import asked_for
+from dxkit.core.options import SETTINGS_OF, asked_for
 from dxkit.core.recipe import Recipe, make_recipe
+from dxkit.core.signatures import takes
 from dxkit.features.inputs import InputReader
 from dxkit.io.files import require_output, staged
 from dxkit.io.table import TableSource, read_table
@@ -17,6 +18,7 @@ from dxkit.io.table import TableSource, read_table
 ROW_GROUP = 256
 
 
+@takes(SETTINGS_OF["embed"])
 def embed(
     table: TableSource,
     *,
@@ -36,6 +38,11 @@ def embed(
     pandas.DataFrame
         One row for each row of the table: `row`, `patient` if there is one, and for each
         picture column a column of that name with a float32 vector, or None for an empty cell.
+
+    Examples
+    --------
+    >>> vectors = dxkit.embed("cohort.csv", inputs="xray")  # doctest: +SKIP
+    >>> x = np.stack(vectors["xray"])  # doctest: +SKIP
     """
     chosen = make_recipe(recipe, settings)
     options = asked_for("embed", chosen, settings)

@@ -1,5 +1,6 @@
 """`explain`: why the model gave each case its prediction."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,15 @@ from dxkit.cohort.schema import MEASUREMENTS
 from dxkit.core.options import Need, refuse_idle
 from dxkit.core.progress import track
 from dxkit.core.recipe import make_recipe
+from dxkit.core.signatures import OF_A_MODEL, takes
 from dxkit.features.inputs import Matrix
 from dxkit.inspection.contributions import contributions
 from dxkit.inspection.saliency.explainer import Explainer
 from dxkit.io.files import require_unused, staged_folder
-from dxkit.io.table import TableSource, as_text, write_csv
+from dxkit.io.table import as_frame, as_text, write_csv
 from dxkit.report import overlays
 from dxkit.report.rendering import render
-from dxkit.study.model import Model, open_model
+from dxkit.study.model import Model, ModelSource, NewCases, open_model
 
 CONTENTS = ("saliency", "saliency.csv", "contributions.csv", "explanations.html")
 MOST_ON_PAGE = 200
@@ -85,9 +87,10 @@ class Reasoner:
         return Reasons(about, columns, pictures)
 
 
+@takes(OF_A_MODEL, trained=True)
 def explain(
-    model: str | Path | Model,
-    table: TableSource,
+    model: ModelSource,
+    table: NewCases,
     *,
     out: str | Path | None = None,
     saliency: str | None = None,
@@ -110,12 +113,23 @@ def explain(
         A row for each case and column: `row`, `patient` if there is one, `class`,
         `probability`, `baseline`, `column`, `value` and `contribution`. A case's contributions
         add up to its probability less the baseline.
+
+    Examples
+    --------
+    >>> import dxkit
+    >>> cohort = dxkit.datasets.breast_cancer()
+    >>> study = dxkit.fit(cohort[:200], label="diagnosis", heads="linear")
+    >>> why = dxkit.explain(study, cohort[567:568])
+    >>> total = why["baseline"][0] + why["contribution"].sum()
+    >>> bool(np.isclose(total, why["probability"][0]))
+    True
     """
     if out is not None:
         require_unused(Path(out), CONTENTS, overwrite)
     loaded, reading = open_model(model, options)
     refuse_idle({"saliency": saliency}, {Need.IMAGES: bool(loaded.stored.encodings)})
     reasoners = [Reasoner(part, saliency if out else "none") for part in loaded.parts.values()]
+    table = as_frame(table) if isinstance(table, Mapping | pd.Series) else table
     read = loaded.read_all(table, **reading)
     who: list[Any] = pd.DataFrame(loaded.identify(read[0][0])).to_dict("records")
     jobs = [(case, n) for case in range(len(who)) for n in range(len(reasoners))]

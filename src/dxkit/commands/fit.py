@@ -5,8 +5,10 @@ from typing import Any
 
 from dxkit.commands.check import describe_plan
 from dxkit.core.machine import Machine, is_first_process
+from dxkit.core.options import SETTINGS_OF
 from dxkit.core.progress import log
 from dxkit.core.recipe import Recipe
+from dxkit.core.signatures import takes
 from dxkit.io.table import TableSource
 from dxkit.study.findings import join_findings, share_folds
 from dxkit.study.planning import Files, Plan, validate
@@ -14,6 +16,7 @@ from dxkit.study.running import run_study
 from dxkit.study.study import Study, require_free
 
 
+@takes(SETTINGS_OF["fit"])
 def fit(
     table: TableSource,
     *,
@@ -52,9 +55,16 @@ def fit(
         The number of cores (default: all), and `auto`, `cpu`, `cuda` or `mps` for the encoder.
     cluster
         The address of a Dask scheduler, which then embeds, segments and fits the folds.
-    **settings
-        Any field of `Recipe`, such as `label`, `patient` or `fold`; these override `recipe`.
-        `heads` may also hold scikit-learn classifiers.
+
+    Returns
+    -------
+    Study
+        Its `results`, out-of-fold `predictions` and final `model`.
+
+    Notes
+    -----
+    The other parameters are the fields of `Recipe`. One that is given overrides `recipe`.
+    `heads` may also hold scikit-learn classifiers.
 
     Raises
     ------

@@ -13,9 +13,10 @@ from dxkit.cohort.unlabelled import read_pictures
 from dxkit.core.arrays import Array
 from dxkit.core.errors import InputError, Problems, count, listing
 from dxkit.core.machine import Machine, is_first_process
-from dxkit.core.options import asked_for
+from dxkit.core.options import SETTINGS_OF, asked_for
 from dxkit.core.progress import log
 from dxkit.core.recipe import Recipe, make_recipe
+from dxkit.core.signatures import takes
 from dxkit.features.inputs import InputReader, report_faults
 from dxkit.images.encoders import cache
 from dxkit.images.encoders.weights import write_encoder
@@ -27,6 +28,7 @@ from dxkit.io.table import Table, TableSource, read_table
 LEAST_PICTURES = 8
 
 
+@takes(SETTINGS_OF["pretrain"])
 def pretrain(
     table: TableSource,
     *,
@@ -42,6 +44,16 @@ def pretrain(
     This is the second step of Sellergren et al. 2022. The options are those of `dxkit.fit`;
     `label` is one column or several findings, and `reports` derives it from text. The file
     `out` then serves as `encoder`. An interrupted run goes on from `out` + ".checkpoint".
+
+    Returns
+    -------
+    pathlib.Path
+        `out`.
+
+    Examples
+    --------
+    >>> encoder = dxkit.pretrain("archive.csv", reports="text", out="chest.dxkit")  # doctest: +SKIP
+    >>> study = dxkit.fit("cohort.csv", encoder=encoder)  # doctest: +SKIP
     """
     chosen, out = make_recipe(recipe, settings), Path(out)
     options = asked_for("pretrain", chosen, settings)

@@ -16,17 +16,19 @@ from dxkit.core.arrays import Array
 from dxkit.core.errors import InputError, count, listing
 from dxkit.core.options import Need, refuse_idle
 from dxkit.core.progress import log
+from dxkit.core.signatures import OF_A_MODEL, takes
 from dxkit.io.files import require_new
 from dxkit.io.table import TableSource
 from dxkit.models.calibration.blend import Blend
 from dxkit.models.calibration.updating import fit_update
-from dxkit.study.model import Model, open_model
+from dxkit.study.model import Model, ModelSource, open_model
 
 LEAST_CASES = 10
 
 
+@takes(OF_A_MODEL, trained=True)
 def recalibrate(
-    model: str | Path | Model,
+    model: ModelSource,
     table: TableSource | None = None,
     *,
     prevalence: float | str | Mapping[str, float] | None = None,
@@ -46,8 +48,21 @@ def recalibrate(
         Instead: the share of the positive class there, or of each class, as `"a=0.7,b=0.3"`.
     label
         The table's label, if it is not named as in training.
-    **options
-        Those of `dxkit.predict`.
+
+    Returns
+    -------
+    Model
+        A new one, which is also written to `out` if that is given.
+
+    Examples
+    --------
+    >>> import dxkit
+    >>> cohort = dxkit.datasets.breast_cancer()
+    >>> study = dxkit.fit(cohort[:200], label="diagnosis", heads="linear")
+    >>> screening = dxkit.recalibrate(study, prevalence=0.01)
+    >>> before, after = (one.predict(cohort)["p_malignant"] for one in (study.model, screening))
+    >>> bool((after < before).all())
+    True
     """
     if (table is None) == (prevalence is None):
         raise InputError("Give either a table of labelled cases or --prevalence.")

@@ -16,9 +16,10 @@ from dxkit.cohort.files import looks_like_pictures
 from dxkit.cohort.unlabelled import read_pictures
 from dxkit.core.errors import Problems, UnreadablePictureError, count, noting_faults
 from dxkit.core.machine import Machine
-from dxkit.core.options import Need, asked_for, refuse_idle
+from dxkit.core.options import SETTINGS_OF, Need, asked_for, refuse_idle
 from dxkit.core.progress import log, track
 from dxkit.core.recipe import AUTO_MASKS, make_recipe
+from dxkit.core.signatures import takes
 from dxkit.features.inputs import report_faults
 from dxkit.images.opening import open_picture
 from dxkit.images.preparation.scans import LUNG_HU
@@ -45,6 +46,7 @@ class _Found:
     overlays: list[str]
 
 
+@takes(SETTINGS_OF["segment.apply"])
 def apply(
     segmenter: str | Path,
     table: TableSource,
@@ -62,14 +64,17 @@ def apply(
     ----------
     segmenter
         A file from `dxkit.segment.fit`; or `auto` or `auto-generous`, for the lungs in chest CT.
-    **settings
-        `inputs` and `sheet`, as in `dxkit.fit`.
 
     Returns
     -------
     pandas.DataFrame
         `cohort.csv`: the table, with paths relative to `out` and a column `mask`.
         `flags.csv` lists the implausible masks, and `masks.html` shows them.
+
+    Examples
+    --------
+    >>> dxkit.segment.apply("unet.dxkit", "cohort.csv", out="masked")  # doctest: +SKIP
+    >>> study = dxkit.fit("masked/cohort.csv", mask="mask")  # doctest: +SKIP
     """
     recipe, out = make_recipe(None, settings), Path(out)
     has = {Need.WORKBOOK: is_workbook(table), Need.NETWORK: str(segmenter) not in AUTO_MASKS}

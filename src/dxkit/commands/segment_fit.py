@@ -14,9 +14,10 @@ from dxkit.cohort.unlabelled import read_pictures
 from dxkit.core.arrays import Array
 from dxkit.core.errors import InputError, Problems, count, listing, noting_faults
 from dxkit.core.machine import Machine
-from dxkit.core.options import Need, asked_for, refuse_idle
+from dxkit.core.options import SETTINGS_OF, Need, asked_for, refuse_idle
 from dxkit.core.progress import log
 from dxkit.core.recipe import Recipe, make_recipe
+from dxkit.core.signatures import takes
 from dxkit.core.splits import assign_folds
 from dxkit.evaluation.bootstrap import resample
 from dxkit.evaluation.intervals import Estimate, Intervals
@@ -60,6 +61,7 @@ class Segmentation:
         return "\n".join([f"{sizes} of other patients.", *scores])
 
 
+@takes(SETTINGS_OF["segment.fit"])
 def fit(
     table: TableSource,
     *,
@@ -84,9 +86,15 @@ def fit(
         Batches of 8 pictures to train on.
     encoder
         The convolutional timm model under the U-Net.
-    **settings
-        `patient`, `inputs`, `channel`, `image_size`, `precision`, `folds`, `seed` and `sheet`,
-        as in `dxkit.fit`.
+
+    Returns
+    -------
+    Segmentation
+        The Dice of each structure, and where the page is.
+
+    Examples
+    --------
+    >>> print(dxkit.segment.fit("outlined.csv", mask="mask", out="unet.dxkit"))  # doctest: +SKIP
     """
     recipe = make_recipe(None, settings | {"mask": mask, "encoder": encoder})
     refuse_idle(asked_for("segment.fit", recipe, settings), {Need.WORKBOOK: is_workbook(table)})

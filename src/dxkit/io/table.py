@@ -3,7 +3,7 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -47,6 +47,8 @@ class Table:
     """The name and checksum of each file whose content was added to this one's."""
     vectors: dict[str, Array] = field(default_factory=dict)
     """Columns whose cells are embeddings, as (rows, width). An empty cell is NaN throughout."""
+    kinds: dict[str, str] = field(default_factory=dict)
+    """For a DataFrame or Parquet, NumPy's letter for the type of each column."""
     spent: dict[str, str] = field(default_factory=dict)
     """Columns that a label was derived from, which must not be inputs, each with its role."""
 
@@ -189,7 +191,25 @@ def _from_frame(frame: pd.DataFrame, name: str, folder: Path) -> Table:
         for _, column in frame.items()
     ]
     columns = _named(name, [str(column).strip() for column in frame.columns], cells)
-    return Table(name, folder, columns, np.arange(len(frame)), vectors=vectors)
+    kinds = {" ".join(str(key).split()): _kind(column) for key, column in frame.items()}
+    return Table(name, folder, columns, np.arange(len(frame)), vectors=vectors, kinds=kinds)
+
+
+def _kind(column: Any) -> str:
+    categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    return (column.cat.categories if categorical else column.dropna().infer_objects()).dtype.kind
+
+
+def as_frame(cases: Mapping[str, Any] | pd.Series) -> pd.DataFrame:
+    """One case as a value for each column, or several as a list for each."""
+    if isinstance(cases, pd.Series):
+        return pd.DataFrame([cases.to_dict()], index=[cases.name if cases.name is not None else 0])
+    if not all(map(pd.api.types.is_list_like, cases.values())):
+        return pd.DataFrame([dict(cases)])
+    try:
+        return pd.DataFrame(dict(cases))
+    except ValueError:
+        raise InputError("The lists of values must all have one length.") from None
 
 
 def _stacked(column: Any, where: str) -> Array | None:

@@ -89,3 +89,14 @@ def has_discarded(part: Any) -> bool:
     if isinstance(part, dict):
         return "discarded" in part or any(map(has_discarded, part.values()))
     return isinstance(part, list) and any(map(has_discarded, part))
+
+
+def headline(results: Results, name: str) -> dict[str, Estimate]:
+    """The four metrics with which a summary of `cv` or `test` leads."""
+    keys = ["auroc_macro", "accuracy", "kappa", "log_loss"]
+    if len(results["classes"]) == 2:
+        keys = ["auroc", "sensitivity", "specificity", "brier"]
+    elif results[name]["threshold"]:
+        keys[1:3] = "sensitivity", "specificity"
+    metrics = results[name]["metrics"]
+    return {key: metrics.get(key) or positive_class(results, name)[key] for key in keys}

@@ -1,8 +1,9 @@
 """A trained model, as a user loads it and applies it to new cases."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import msgspec
 import numpy as np
@@ -13,22 +14,31 @@ from dxkit.cohort.labs import join_labs
 from dxkit.cohort.rules.applying import apply_rules, verdict_columns
 from dxkit.cohort.schema import MEASUREMENTS
 from dxkit.cohort.vectors import join_embeddings
-from dxkit.core.errors import InputError, Problems, suggestion
+from dxkit.core.errors import InputError, Problems, listing, suggestion
 from dxkit.core.machine import Machine
-from dxkit.core.options import MACHINE, READING, Need, is_no_request, refusals, refuse_idle
+from dxkit.core.options import (
+    MACHINE,
+    READING,
+    Need,
+    is_no_request,
+    refusals,
+    refuse_idle,
+)
 from dxkit.core.progress import log
 from dxkit.core.recipe import make_recipe
+from dxkit.core.signatures import OF_A_MODEL, takes
 from dxkit.evaluation.predictions import joined_findings, prediction_columns
 from dxkit.features.inputs import InputReader, Matrix
 from dxkit.images.encoders.weights import locate
 from dxkit.io.archive import write_archive
 from dxkit.io.files import require_output
 from dxkit.io.numbers import NumberReader
-from dxkit.io.table import TableSource, is_workbook, read_table, write_csv
+from dxkit.io.table import TableSource, as_frame, is_workbook, read_table, write_csv
 from dxkit.models.heads.scaling import TableScaler
 from dxkit.study.store import FORMAT, Stored, read_model
 
 MODEL_FILE = "model.dxkit"
+NewCases: TypeAlias = TableSource | Mapping[str, Any] | pd.Series
 Read = tuple[Cases, dict[str, Matrix]]
 
 
@@ -38,6 +48,28 @@ class Model:
     def __init__(self, stored: Stored, machine: Machine, path: Path | None = None) -> None:
         self.stored, self.machine, self.path = stored, machine, path
         self._reader = InputReader(stored.recipe, machine, stored.encodings)
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{title}: {text}" for title, text in self._facts().items())
+
+    def _repr_html_(self) -> str:
+        from dxkit.report.rendering import render
+
+        return render("notebook.html", rows=self._facts(), paragraphs=[], cautions=[])
+
+    def _facts(self) -> dict[str, str]:
+        stored, schema = self.stored, self.stored.schema
+        facts = {"Model of": listing(self.parts), "Columns": listing(schema.columns, 12)}
+        if not stored.others:
+            positive = f" (positive: {schema.positive})" if schema.positive else ""
+            facts["Classes"] = listing(schema.classes, 12) + positive
+        if stored.encodings:
+            facts["Encoder"] = listing({one.encoder.name for one in stored.encodings.values()})
+        decisions = stored.pipeline.decisions
+        if decisions and decisions.threshold is not None and not stored.others:
+            facts["Threshold"] = f"{decisions.threshold:.3f}"
+        later = ", and recalibrated since" if stored.pipeline.recalibration else ""
+        return facts | {"Trained by": f"dxkit {stored.dxkit}{later}"}
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -56,19 +88,19 @@ class Model:
         """Write the model file."""
         write_archive(msgspec.structs.replace(self.stored, format=FORMAT), Path(path))
 
+    @takes(READING)
     def predict(
-        self, table: TableSource, *, out: str | Path | None = None, **reading: Any
+        self, table: NewCases, *, out: str | Path | None = None, **reading: Any
     ) -> pd.DataFrame:
         """Calibrated probabilities for every row of a table, in order.
 
         Parameters
         ----------
         table
-            A file or a DataFrame with the columns that the model was trained on.
+            A file or a DataFrame with the columns that the model was trained on, or a dict with
+            a value or a list for each.
         out
             A CSV file to write the result to.
-        **reading
-            `labs`, `embeddings`, `sheet`, `decimal` and `dates`, as in `dxkit.fit`.
 
         Returns
         -------
@@ -76,14 +108,27 @@ class Model:
             `row`, `patient` if the table has one, `predicted`, `p_<class>` for each class,
             `typicality`, each rule's verdict, the place on each map, `possible` (the conformal
             set of classes), `above_threshold`, and `flags`, which says what was
-            missing or unfamiliar about the case.
+            missing or unfamiliar about the case. A DataFrame's index is kept, and `predicted`
+            has the type of the labels in a training DataFrame.
+
+        Examples
+        --------
+        >>> import dxkit
+        >>> cohort = dxkit.datasets.breast_cancer()
+        >>> model = dxkit.fit(cohort[:200], label="diagnosis", heads="linear").model
+        >>> model.predict(cohort[567:])["predicted"].to_dict()
+        {567: 'malignant', 568: 'benign'}
         """
+        table = as_frame(table) if isinstance(table, Mapping | pd.Series) else table
         if out is not None:
-            require_output(Path(out), table, reading.get("labs"), self.path)
-        result = self.predict_read(self.read_all(table, **reading))
+            require_output(Path(out), table, self.path, *reading.values())
+        result = self._predictions(self.read_all(table, **reading))
         if out is not None:
             write_csv(result, Path(out))
-        return result
+        if (schema := self.stored.schema).label_type != "text" and not self.stored.others:
+            typed = dict(zip(schema.classes, schema.typed_classes, strict=True))
+            result["predicted"] = [typed[name] for name in result["predicted"]]
+        return result.set_axis(table.index) if isinstance(table, pd.DataFrame) else result
 
     def read_all(self, table: TableSource, **reading: Any) -> list[Read]:
         """`read`, for each of `parts`. Findings share their vectors unless they were fine-tuned."""
@@ -91,7 +136,7 @@ class Model:
             return [part.read(table, **reading) for part in self.parts.values()]
         return [self.read(table, **reading)] * len(self.parts)
 
-    def predict_read(self, read: list[Read]) -> pd.DataFrame:
+    def _predictions(self, read: list[Read]) -> pd.DataFrame:
         """`predict`, from what `read_all` gave."""
         each = [part._columns(*own) for part, own in zip(self.parts.values(), read, strict=True)]
         columns, flags = each[0], self.flags(*read[0])
@@ -194,6 +239,16 @@ class Model:
         return flags
 
 
+@runtime_checkable
+class HasModel(Protocol):
+    """A `Study`."""
+
+    model: Any
+
+
+ModelSource: TypeAlias = str | Path | Model | HasModel
+
+
 def load(
     path: str | Path,
     *,
@@ -211,6 +266,14 @@ def load(
         cannot download them. They must match the checksum in the model.
     jobs, device, cluster
         As in `dxkit.fit`.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> dxkit.load("study").predict("new.csv", out="predictions.csv")  # doctest: +SKIP
     """
     path = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
     stored = read_model(path)
@@ -223,7 +286,7 @@ def load(
     return Model(stored, Machine(jobs, device, cluster), path)
 
 
-def open_model(model: str | Path | Model, options: dict[str, Any]) -> tuple[Model, dict[str, Any]]:
+def open_model(model: ModelSource, options: dict[str, Any]) -> tuple[Model, dict[str, Any]]:
     """The model, loaded with those options that `load` takes, and the other options."""
     known = ("encoder", *MACHINE, *READING)
     if unknown := [name for name in options if name not in known]:
@@ -231,6 +294,10 @@ def open_model(model: str | Path | Model, options: dict[str, Any]) -> tuple[Mode
     loading = {name: value for name, value in options.items() if name not in READING}
     rest = {key: value for key, value in options.items() if key not in loading}
     asked = [k for k, value in loading.items() if value is not None and not is_no_request(k, value)]
+    if isinstance(model, HasModel):
+        if model.model is None:
+            raise InputError("A comparison or a curve has no model. Name one of its `parts`.")
+        return open_model(model.model, options)
     if isinstance(model, Model):
         if asked:
             raise InputError(f"The model is loaded already. Give `{asked[0]}` to dxkit.load.")
@@ -242,9 +309,31 @@ def open_model(model: str | Path | Model, options: dict[str, Any]) -> tuple[Mode
     return loaded, rest
 
 
+@takes(OF_A_MODEL, trained=True)
 def predict(
-    model: str | Path | Model, table: TableSource, *, out: str | Path | None = None, **options: Any
+    model: ModelSource, table: NewCases, *, out: str | Path | None = None, **options: Any
 ) -> pd.DataFrame:
-    """`load` a model and `Model.predict` a table, with the options of both."""
+    """Calibrated probabilities for new cases.
+
+    Parameters
+    ----------
+    model
+        A model file, a study folder, a `Model` or a `Study`.
+    table, out
+        As in `Model.predict`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        As from `Model.predict`.
+
+    Examples
+    --------
+    >>> import dxkit
+    >>> cohort = dxkit.datasets.breast_cancer()
+    >>> study = dxkit.fit(cohort, label="diagnosis", inputs=["worst area"], heads="linear")
+    >>> dxkit.predict(study, {"worst area": 1800})["predicted"][0]
+    'malignant'
+    """
     loaded, reading = open_model(model, options)
     return loaded.predict(table, out=out, **reading)

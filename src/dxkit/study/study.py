@@ -12,7 +12,7 @@ import pandas as pd
 from dxkit.io.files import require_unused, staged_folder
 from dxkit.io.table import write_csv
 from dxkit.report.summary import summary
-from dxkit.report.wording import positive_class
+from dxkit.report.wording import METRICS, SETS, headline, interval, positive_class
 from dxkit.study.model import MODEL_FILE
 
 FIGURES, PARTS, RESULTS = "figures", "studies", "results.json"
@@ -34,6 +34,16 @@ class Study:
 
     def __repr__(self) -> str:
         return "\n".join(summary(self.results))
+
+    def _repr_html_(self) -> str:
+        from dxkit.report.rendering import render
+
+        results, rows = self.results, {}
+        for name in (name for name in SETS if name in results):
+            for key, estimate in headline(results, name).items():
+                rows[f"{METRICS[key][0]} in {SETS[name]}"] = interval(estimate)
+        cautions = [caution["text"] for caution in results.get("cautions", ())]
+        return render("notebook.html", paragraphs=summary(results), rows=rows, cautions=cautions)
 
     def save(self, out: str | Path, *, overwrite: bool = False) -> None:
         """Write the study folder. Files in it that are not part of a study are left alone."""

@@ -3,7 +3,6 @@
 import os
 import secrets
 import socket
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,21 +11,25 @@ import uvicorn
 from dxkit.core.errors import InputError
 from dxkit.core.machine import Machine
 from dxkit.core.progress import log
+from dxkit.core.signatures import takes
 from dxkit.images.runtime import open_runtime
-from dxkit.study.model import Model, open_model
+from dxkit.study.model import Model, ModelSource, open_model
 from dxkit.web.app import make_app
 from dxkit.web.guard import is_loopback
 
 LEAST_TOKEN = 16
 
 
-def serve(
-    model: str | Path | Model, *, host: str = "127.0.0.1", port: int = 8750, **options: Any
-) -> None:
+@takes(("encoder", "jobs", "device"), trained=True)
+def serve(model: ModelSource, *, host: str = "127.0.0.1", port: int = 8750, **options: Any) -> None:
     """Serve the page and its API until interrupted.
 
     On any address but loopback, every call needs a token: `$DXKIT_TOKEN`, or else a random one,
-    which is printed. Port 0 takes any that is free. `options` are those of `dxkit.load`.
+    which is printed.
+
+    Examples
+    --------
+    >>> dxkit.serve("study")  # doctest: +SKIP
     """
     loaded = open_model(model, options)[0]
     machine = Machine(loaded.machine.jobs, loaded.machine.device, remembers=False)

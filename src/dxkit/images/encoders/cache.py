@@ -220,7 +220,17 @@ class Cache:
 
 
 def cache(*, clear: bool = False) -> Cache:
-    """Say what the cache holds, after emptying it if `clear` is true."""
+    """Say what the cache holds, after emptying it if `clear` is true.
+
+    Returns
+    -------
+    Cache
+        Its folder, how many images and networks it holds, and its size.
+
+    Examples
+    --------
+    >>> print(dxkit.cache())  # doctest: +SKIP
+    """
 
     def files() -> list[Path]:
         return [*folder().glob(f"{DATABASE}*"), *folder().glob("network-*.[xb][mi][ln]")]

@@ -1,0 +1,73 @@
+"""Real signatures for the functions that take options as `**settings`.
+
+An option is defined once, as a field of `Recipe` or in `options.MEANINGS`. This writes it into
+each function's signature and docstring, where `help`, notebooks and `inspect` find it.
+"""
+
+import inspect
+import textwrap
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from dxkit.core.options import MACHINE, MEANINGS, MOVED_ENCODER, READING
+from dxkit.core.recipe import SETTINGS
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_TABLE = "str | Path | DataFrame | None"
+_NOT_SETTINGS: dict[str, tuple[Any, Any]] = {
+    "labs": (_TABLE, None),
+    "embeddings": (_TABLE, None),
+    "test_embeddings": (_TABLE, None),
+    "recipe": ("str | Path | Recipe | None", None),
+    "jobs": (int | None, None),
+    "device": (str, "auto"),
+    "cluster": (str | None, None),
+}
+"""The type and the default of each."""
+OF_A_MODEL = ("encoder", *READING, *MACHINE)
+"""The options of the functions that load a model and apply it."""
+
+
+def takes(names: Iterable[str], trained: bool = False) -> Callable[[Function], Function]:
+    """Show these options in place of a function's `**keywords`. Calls are not changed.
+
+    With `trained`, the function works on a finished model, whose `encoder` is only a place.
+    """
+
+    def describe(function: Any) -> Any:
+        signature = inspect.signature(function)
+        own = [one for one in signature.parameters.values() if one.kind != one.VAR_KEYWORD]
+        added = [name for name in names if name not in signature.parameters]
+        function.__signature__ = signature.replace(
+            parameters=own + [_parameter(name, trained) for name in added]
+        )
+        text = inspect.cleandoc(function.__doc__ or "")
+        meanings = MEANINGS | ({"encoder": MOVED_ENCODER} if trained else {})
+        listed = [one.name for one in own if one.name in meanings and not _explains(text, one.name)]
+        entries = (_entry(name, meanings[name]) for name in [*listed, *added])
+        section = "\n".join(["Other Parameters", "----------------", *entries])
+        before, heading, after = text.partition("\n\nExamples\n")
+        function.__doc__ = f"{before}\n\n{section}{heading}{after}"
+        return function
+
+    return describe
+
+
+def _parameter(name: str, trained: bool) -> inspect.Parameter:
+    annotation, default = str | Path | None, None
+    if name in _NOT_SETTINGS:
+        annotation, default = _NOT_SETTINGS[name]
+    elif not (trained and name == "encoder"):
+        annotation, default = get_args(SETTINGS[name].type)[0], SETTINGS[name].default
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(name, keyword, default=default, annotation=annotation)
+
+
+def _explains(docstring: str, name: str) -> bool:
+    return any(name in line.split(", ") for line in docstring.splitlines())
+
+
+def _entry(name: str, meaning: str) -> str:
+    sentence = f"{meaning[0].upper()}{meaning[1:]}."
+    return f"{name}\n{textwrap.indent(textwrap.fill(sentence, 88), '    ')}"

@@ -1,0 +1,87 @@
+"""The library as users of pandas and scikit-learn expect it."""
+
+import inspect
+
+import numpy as np
+import pandas as pd
+import pytest
+from synthetic import QUICK, lab_table, quick_fit
+
+import dxkit
+from dxkit.cli.parser import build_parser
+from dxkit.core.options import DEFAULTS
+
+FUNCTIONS = {name: getattr(dxkit, name) for name in dxkit.__all__}
+FUNCTIONS = {name: one for name, one in FUNCTIONS.items() if inspect.isfunction(one)}
+FUNCTIONS |= {"segment fit": dxkit.segment.fit, "segment apply": dxkit.segment.apply}
+
+
+@pytest.fixture(scope="module")
+def study():
+    return quick_fit(lab_table(), sensitivity=0.9)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function_has_a_real_signature_and_an_example(name):
+    parameters = inspect.signature(FUNCTIONS[name]).parameters
+    assert all(one.kind != one.VAR_KEYWORD for one in parameters.values())
+    assert "Examples\n" in FUNCTIONS[name].__doc__ and ">>>" in FUNCTIONS[name].__doc__
+
+
+@pytest.mark.parametrize("name", sorted(FUNCTIONS.keys() - {"load"}))
+def test_a_function_has_the_options_of_its_command(name, capsys):
+    with pytest.raises(SystemExit):
+        build_parser().parse_args([*name.split(), "--help"])
+    lines = capsys.readouterr().out.splitlines()
+    options = {
+        line.split()[0].strip("-,").replace("-", "_") for line in lines if line[:4] == "  --"
+    }
+    parameters = inspect.signature(FUNCTIONS[name]).parameters.values()
+    assert options == {one.name for one in parameters if one.kind == one.KEYWORD_ONLY}
+
+
+def test_the_signature_of_fit_has_the_real_defaults():
+    parameters = inspect.signature(dxkit.fit).parameters
+    assert {name: parameters[name].default for name in DEFAULTS} == DEFAULTS
+    assert "\nlabel\n    Column to predict" in dxkit.fit.__doc__
+
+
+def test_predictions_go_back_onto_a_filtered_frame(study):
+    table = lab_table(70, seed=2)
+    everyone = study.model.predict(table)["p_ill"]
+    older = table[table["age"] > 60].sort_values("crp")
+    older["risk"] = dxkit.predict(study, older)["p_ill"]
+    np.testing.assert_allclose(older["risk"], everyone[older.index], atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float", "bool", "Int64", "category"])
+def test_predicted_has_the_type_of_the_labels(dtype, tmp_path):
+    table = lab_table(60)
+    table["label"] = ((table["label"] == "ill") * 1).astype(dtype)
+    quick_fit(table).model.save(tmp_path / "m.dxkit")
+    predicted = dxkit.predict(tmp_path / "m.dxkit", table)["predicted"]
+    assert predicted.dtype.kind == {"float": "f", "bool": "b"}.get(dtype, "i")
+    assert (predicted == table["label"]).mean() > 0.65
+
+
+def test_a_case_can_be_a_dict_or_a_row(study):
+    table = lab_table(3, seed=2)
+    expected = study.model.predict(table)
+    pd.testing.assert_frame_equal(dxkit.predict(study, table.to_dict("list")), expected)
+    for case in (table.iloc[1], table.iloc[1].to_dict()):
+        assert dxkit.predict(study, case)["p_ill"].item() == pytest.approx(expected["p_ill"][1])
+        assert len(dxkit.explain(study, case)) == 4
+
+
+def test_a_comparison_is_no_model():
+    with pytest.raises(dxkit.InputError, match="parts"):
+        dxkit.predict(dxkit.compare(lab_table(), vary="seed=0,1", **QUICK), lab_table())
+
+
+def test_objects_describe_themselves_in_text_and_in_escaped_html():
+    table = lab_table(classes=("healthy", "<b>ill"))
+    study = quick_fit(table, sensitivity=0.9)
+    for one in (study, study.model, dxkit.check(table)):
+        assert "<b>ill" in repr(one) and "object at" not in repr(one)
+        assert "&lt;b&gt;ill" in one._repr_html_() and "<b>" not in one._repr_html_()
+    assert f"Threshold: {study.results['threshold']:.3f}" in repr(study.model)
