@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import saliency.core
 import torch
-from harness import clocked, picture_table, row, run_parts
+from harness import clocked, image_table, row, run_parts
 from msgspec.structs import replace
 from scipy.stats import spearmanr
 
@@ -17,13 +17,13 @@ from dxkit.inspection.saliency.explainer import Explainer
 from dxkit.inspection.saliency.gradients import Gradients
 from dxkit.inspection.saliency.target import Target
 
-PICTURES = 20
+IMAGES = 20
 
 
 @cache
 def boxed(data, finding):
-    """A model of one finding, and the boxed pictures of patients that it has not seen."""
-    table, boxes = picture_table(data, "nih_chest"), pd.read_csv(data / "nih_chest/boxes.csv")
+    """A model of one finding, and the boxed images of patients that it has not seen."""
+    table, boxes = image_table(data, "nih_chest"), pd.read_csv(data / "nih_chest/boxes.csv")
     boxes = boxes[boxes["finding"] == finding].drop_duplicates("image")[:60]
     boxes["image"] = [str((data / "nih_chest" / path).resolve()) for path in boxes["image"]]
     held = table["patient"].isin(table.merge(boxes, on="image")["patient"])
@@ -65,23 +65,23 @@ def xrai(options):
     def slopes(vector):
         return target.gradient(vector[None])[0]
 
-    def with_stock_torch(pictures, **_):
-        pictures = torch.tensor(pictures, dtype=torch.float32).permute(0, 3, 1, 2).contiguous()
-        vectors = stock(pictures.requires_grad_().permute(0, 2, 3, 1))
+    def with_stock_torch(images, **_):
+        images = torch.tensor(images, dtype=torch.float32).permute(0, 3, 1, 2).contiguous()
+        vectors = stock(images.requires_grad_().permute(0, 2, 3, 1))
         outer = torch.tensor(np.stack([slopes(one) for one in vectors.detach().numpy()]))
-        found = torch.autograd.grad(vectors, pictures, outer.float())[0].permute(0, 2, 3, 1)
+        found = torch.autograd.grad(vectors, images, outer.float())[0].permute(0, 2, 3, 1)
         return {saliency.core.base.INPUT_OUTPUT_GRADIENTS: found.numpy()}
 
-    def with_ours(pictures, **_):  # the same gradients sooner, for the comparison of the maps
-        found = quick.at(torch.tensor(np.asarray(pictures), dtype=torch.float32), slopes)
+    def with_ours(images, **_):  # the same gradients sooner, for the comparison of the maps
+        found = quick.at(torch.tensor(np.asarray(images), dtype=torch.float32), slopes)
         return {saliency.core.base.INPUT_OUTPUT_GRADIENTS: found}
 
     def theirs(pixels, steps):
         extra = saliency.core.XRAIParameters(steps=steps)
         return saliency.core.XRAI().GetMask(pixels, with_ours, batch_size=4, extra_parameters=extra)
 
-    ours = explained(options.data, "Effusion", "xrai", PICTURES)
-    runs = [clocked(next, ours) for _ in range(PICTURES)]
+    ours = explained(options.data, "Effusion", "xrai", IMAGES)
+    runs = [clocked(next, ours) for _ in range(IMAGES)]
     pixels = [np.array(one.item.pixels) for _, one in runs]
     peer = [clocked(saliency.core.XRAI().GetMask, one, with_stock_torch)[0] for one in pixels[:2]]
     row("Median seconds, ours and theirs", np.median([s for s, _ in runs]), np.median(peer))
@@ -112,13 +112,13 @@ def randomised(options):
 
 
 def pointing(options):
-    """How often the peak lies in the box, beside the middle of the picture."""
-    row("Finding", "Method", "Pictures", "Peak", "Middle")
+    """How often the peak lies in the box, beside the middle of the image."""
+    row("Finding", "Method", "Images", "Peak", "Middle")
     trials = [
         (name, "quick", 60)
         for name in ("Effusion", "Cardiomegaly", "Atelectasis", "Pneumonia", "Mass")
     ]
-    for finding, method, count in [*trials, ("Effusion", "xrai", PICTURES)]:
+    for finding, method, count in [*trials, ("Effusion", "xrai", IMAGES)]:
         hits, boxes = [], boxed(options.data, finding)[1].itertuples()
         for one, box in zip(explained(options.data, finding, method, count), boxes, strict=False):
             highest = np.argwhere(one.heat == one.heat.max())

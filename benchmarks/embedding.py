@@ -1,11 +1,11 @@
-"""From picture files to Parquet, as whole commands, beside timm with the same weights."""
+"""From image files to Parquet, as whole commands, beside timm with the same weights."""
 
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import DXKIT, HERE, parser, picture_table, row, timed
+from harness import DXKIT, HERE, image_table, parser, row, timed
 
 import dxkit
 from dxkit.images import runtime
@@ -15,16 +15,16 @@ from dxkit.images.encoders import weights
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--pictures", type=int, default=2000)
+    arguments.add_argument("--images", type=int, default=2000)
     arguments.add_argument("--encoder", default=dxkit.Recipe().encoder)
     options = arguments.parse_args()
     name = options.encoder.removeprefix("timm/")
     bf16 = runtime.OpenVino(weights.resolve(options.encoder, 0, "depths"), 1).fast_precision
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        frame = picture_table(options.data, "nih_chest")[["patient", "image", "Effusion"]]
-        frame[: options.pictures].to_csv(table := folder / "all.csv", index=False)
-        frame[: options.pictures // 4].to_csv(quarter := folder / "quarter.csv", index=False)
+        frame = image_table(options.data, "nih_chest")[["patient", "image", "Effusion"]]
+        frame[: options.images].to_csv(table := folder / "all.csv", index=False)
+        frame[: options.images // 4].to_csv(quarter := folder / "quarter.csv", index=False)
 
         def ours(source: Path, precision: str, keep: bool = False):
             if not keep:
@@ -35,7 +35,7 @@ def main() -> None:
 
         runs = {
             "dxkit, f32, first use of the encoder": ours(table, "f32"),
-            "dxkit, f32, a quarter of the pictures": ours(quarter, "f32"),
+            "dxkit, f32, a quarter of the images": ours(quarter, "f32"),
             "dxkit, f32": ours(table, "f32"),
         }
         if bf16:

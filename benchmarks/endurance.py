@@ -6,14 +6,14 @@ import time
 
 import numpy as np
 import pandas as pd
-from harness import DXKIT, picture_table, row, run_parts, timed
+from harness import DXKIT, image_table, row, run_parts, timed
 from PIL import Image
 
 
 def kills(options):
     """After a kill, an output must be absent or whole. At last the command runs to its end."""
     folder, random = options.folder, np.random.default_rng(0)
-    table = picture_table(options.data, "paediatric_pneumonia")[:256]
+    table = image_table(options.data, "paediatric_pneumonia")[:256]
     table.to_csv(cohort := folder / "t.csv", index=False)
     commands = {
         "fit": (
@@ -67,22 +67,22 @@ def many_rows(options):
         row(rows, run.seconds, round(run.peak_mb))
 
 
-def many_pictures(options):
-    """`fit` on synthetic pictures with an empty cache, at 96 pixels."""
+def many_images(options):
+    """`fit` on synthetic images with an empty cache, at 96 pixels."""
     random, folder = np.random.default_rng(0), options.folder
     for number in range(30_000):
         pixels = random.integers(100 + 8 * (number % 2), size=(24, 24), dtype=np.uint8)
         Image.fromarray(pixels).save(folder / f"{number}.bmp")
-    row("Pictures", "Seconds", "Peak MB")
+    row("Images", "Seconds", "Peak MB")
     for count in (3_000, 30_000):
         table = pd.DataFrame(
             {"image": [f"{n}.bmp" for n in range(count)], "label": np.arange(count) % 2}
         )
-        table.to_csv(path := folder / "pictures.csv", index=False)
-        options = ("--image-size", 96, "--out", folder / f"pictures-{count}")
+        table.to_csv(path := folder / "images.csv", index=False)
+        options = ("--image-size", 96, "--out", folder / f"images-{count}")
         run = timed(*DXKIT, "fit", path, *options, cache=folder / f"cache-{count}")
         row(count, run.seconds, round(run.peak_mb))
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, kills, many_rows, many_pictures)
+    run_parts(__doc__, kills, many_rows, many_images)

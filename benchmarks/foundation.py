@@ -5,29 +5,29 @@ import shutil
 import numpy as np
 import pandas as pd
 import pydicom
-from harness import DXKIT, HERE, clocked, picture_table, row, run_parts, timed
+from harness import DXKIT, HERE, clocked, image_table, row, run_parts, timed
 
 import dxkit
 from dxkit.images.embedder import centred_cosine
-from dxkit.io.picture import show, square
+from dxkit.io.image import show, square
 
 FINDINGS = slice("Atelectasis", "Pneumothorax")
 
 
 def tasks(data):
-    children = picture_table(data, "paediatric_pneumonia")
+    children = image_table(data, "paediatric_pneumonia")
     ill = children["label"] != "normal"
     return {
         "Pneumonia or normal": children.assign(label=np.where(ill, "pneumonia", "normal")),
         "Bacterial or viral": children[ill],
-        "Intensive care, hannover_covid": picture_table(data, "hannover_covid"),
+        "Intensive care, hannover_covid": image_table(data, "hannover_covid"),
     }
 
 
 def pretraining(options):
     """Mean AUROC of 20 draws, before and after pre-training on nih_chest."""
     if not (encoder := options.keep / "cxr.dxkit").exists():
-        findings = ",".join(picture_table(options.data, "nih_chest").loc[:, FINDINGS])
+        findings = ",".join(image_table(options.data, "nih_chest").loc[:, FINDINGS])
         table = options.data / "nih_chest/cohort.csv"
         run = timed(*DXKIT, "pretrain", table, "--label", findings, "--out", encoder)
         row("Minutes to pre-train", run.seconds / 60)
@@ -45,7 +45,7 @@ def pretraining(options):
 
 def few_labels(options):
     """The default learner against a logistic probe on the last layer, 20 draws."""
-    chests = picture_table(options.data, "nih_chest")
+    chests = image_table(options.data, "nih_chest")
     chests = chests.assign(label=chests["Effusion"])
     for name, table in (tasks(options.data) | {"Effusion, nih_chest": chests}).items():
         sizes = [8, 16, 32, 64]
@@ -56,13 +56,13 @@ def few_labels(options):
 
 
 def training_speed(options):
-    """One epoch of 768 pictures as a whole command, beside a stock loop on the same layers."""
-    picture_table(options.data, "nih_chest")[:768].to_csv(
+    """One epoch of 768 images as a whole command, beside a stock loop on the same layers."""
+    image_table(options.data, "nih_chest")[:768].to_csv(
         table := options.folder / "t.csv", index=False
     )
     ours = timed(*DXKIT, "pretrain", table, "--epochs", 1, "--out", options.folder / "e.dxkit")
     theirs = timed(DXKIT[0], HERE / "peers/torch_training.py", table, dxkit.Recipe().layers)
-    row("Loop", "Seconds", "Pictures a second", "Peak MB")
+    row("Loop", "Seconds", "Images a second", "Peak MB")
     for name, run in (("dxkit", ours), ("stock torch", theirs)):
         row(name, run.seconds, 768 / run.seconds, round(run.peak_mb))
 
@@ -89,10 +89,10 @@ def dicom(options):
     from dxkit.images.runtime import open_runtime
 
     runtime = open_runtime(resolve(dxkit.Recipe().encoder, 0, "depths"), "cpu", 1)
-    others = dxkit.embed(picture_table(options.data, "nih_chest")[:100])["image"]
+    others = dxkit.embed(image_table(options.data, "nih_chest")[:100])["image"]
     for path in originals:
         (slow, full), (quick, small) = (clocked(show, path.read_bytes(), 224, 0, n) for n in (1, 2))
-        a, b = runtime([square(one.picture, 224) for one in (full, small)], "f32")
+        a, b = runtime([square(one.image, 224) for one in (full, small)], "f32")
         middle = np.mean(list(others), axis=0)
         cosine = centred_cosine(np.stack([a, 2 * middle - a]), np.stack([b, 2 * middle - b]))
         row(path.name, "seconds in full and reduced", slow, quick, "centred cosine", cosine)

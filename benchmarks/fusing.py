@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from harness import HERE, area, clocked, picture_table, row, run_parts, timed
+from harness import HERE, area, clocked, image_table, row, run_parts, timed
 from PIL import Image
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import StratifiedGroupKFold as Folds
@@ -74,7 +74,7 @@ def blend(options):
 
 
 def three_views(options):
-    table = picture_table(options.data, "lidc_nodules")
+    table = image_table(options.data, "lidc_nodules")
     for n, (ct, mask) in enumerate(zip(table.pop("ct"), table.pop("mask"), strict=True)):
         viewer = Viewer(
             *read_scan(Source((options.data / ct,), (options.data / mask,)).load()), 50, 96
@@ -88,7 +88,7 @@ def three_views(options):
 
 def fusion(options):
     """AUROC, the mean of three seeds. The noise is one more input, of 512 random numbers."""
-    covid = picture_table(options.data, "hannover_covid").drop(columns=["view", "admission_offset"])
+    covid = image_table(options.data, "hannover_covid").drop(columns=["view", "admission_offset"])
     cohorts = {"lidc_nodules": (three_views(options), 96), "hannover_covid": (covid, 224)}
     ways = {"default": {}, "ada-ccf": {"calibration": "adaptive", "fusion": "forest"}}
     row("Cohort", "Fusion", "Best single input", "Fused", "With noise", "Log loss")

@@ -51,7 +51,7 @@ def timed(*command: object, cache: Path | None = None) -> Run:
         return Run(seconds, usage.ru_maxrss / unit, output.read())
 
 
-def picture_table(data: Path, cohort: str) -> pd.DataFrame:
+def image_table(data: Path, cohort: str) -> pd.DataFrame:
     """A cohort's table with absolute paths, so that part of it can be saved anywhere."""
     table = pd.read_csv(data / cohort / "cohort.csv", dtype={"patient": str})
     for column in {"image", "ct", "mask"} & set(table):

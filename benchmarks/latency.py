@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import DXKIT, clocked, picture_table, row, run_parts, timed
+from harness import DXKIT, clocked, image_table, row, run_parts, timed
 
 import dxkit
 
@@ -37,7 +37,7 @@ def one_case(options):
     """Median seconds. The largest difference is between `predict` and 20 clients at once."""
     tables = {
         "labs": pd.read_csv(options.data / "thyroid/cohort.csv")[:640],
-        "X-ray": picture_table(options.data, "paediatric_pneumonia")[:340],
+        "X-ray": image_table(options.data, "paediatric_pneumonia")[:340],
     }
     row("Case", "Command", "Library", "Page", "Page, explaining", "Largest difference")
     for kind, table in tables.items():

@@ -8,7 +8,7 @@ import json
 
 import numpy as np
 import pandas as pd
-from harness import DXKIT, picture_table, row, run_parts, timed
+from harness import DXKIT, image_table, row, run_parts, timed
 from PIL import Image
 from scipy import ndimage
 
@@ -34,16 +34,16 @@ def effusion(options):
 
 def foundation(options):
     """Pre-training on nih_archive's findings, then 300 children of paediatric_pneumonia."""
-    archive = picture_table(options.data, "nih_archive")[:512]
+    archive = image_table(options.data, "nih_archive")[:512]
     findings = ("--label", "Effusion,Infiltration,Atelectasis", "--inputs", "image")
     encoder = run(options, "pretrain", archive, "chest.dxkit", *findings, "--epochs", 2)
-    table = picture_table(options.data, "paediatric_pneumonia").drop_duplicates("patient")[:300]
+    table = image_table(options.data, "paediatric_pneumonia").drop_duplicates("patient")[:300]
     run(options, "fit", table, "cxr-foundation", "--recipe", "cxr-foundation", "--encoder", encoder)
 
 
 def biomarker(options):
     """Oedema in 300 patients of nih_chest, with its model-labelled masks."""
-    table = picture_table(options.data, "nih_chest").sort_values("Edema", ascending=False)
+    table = image_table(options.data, "nih_chest").sort_values("Edema", ascending=False)
     table = table.drop_duplicates("patient").groupby("Edema").head(200)[:300]
     settings = ("--label", "Edema", "--inputs", "image", "--mask", "mask")
     run(options, "fit", table, "biomarker", "--recipe", "biomarker", *settings)
@@ -51,7 +51,7 @@ def biomarker(options):
 
 def stains(options):
     """The halves of 200 fields of nuclei as two stains, labelled by the nuclei's median size."""
-    fields = picture_table(options.data, "nuclei")
+    fields = image_table(options.data, "nuclei")
     segmenter = run(options, "segment fit", fields[:100], "nuclei.dxkit", "--mask", "mask")
     rows = []
     for field in fields[100:].itertuples():
@@ -68,7 +68,7 @@ def stains(options):
 
 def ct(options):
     """Every slice of lidc_nodules, under its masks."""
-    table = picture_table(options.data, "lidc_nodules")
+    table = image_table(options.data, "lidc_nodules")
     run(options, "fit", table, "tb-ct", "--recipe", "tb-ct", "--mask", "mask")
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from harness import clocked, picture_table, row, run_parts
+from harness import clocked, image_table, row, run_parts
 from PIL import Image
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
@@ -18,7 +18,7 @@ from dxkit.study.planning import Files, validate
 
 def audits(options):
     """What `check` says of real cohorts."""
-    chests = picture_table(options.data, "nih_chest")[["patient", "image", "label"]]
+    chests = image_table(options.data, "nih_chest")[["patient", "image", "label"]]
     copies = chests[::100].assign(patient=lambda table: "copy of " + table["patient"])
     for n, path in copies["image"].items():
         copies.loc[n, "image"] = str(options.folder / f"{n}.jpg")
@@ -72,13 +72,13 @@ def bootstrap(options):
 
 def strangers(options):
     """The share flagged as unlike the training data of a chest X-ray model."""
-    chests = picture_table(options.data, "nih_chest")
+    chests = image_table(options.data, "nih_chest")
     held = chests["patient"].isin(chests["patient"].unique()[::4])
     others = {
         "held-out chests": chests[held],
-        "nuclei": picture_table(options.data, "nuclei"),
+        "nuclei": image_table(options.data, "nuclei"),
         "the leg": pd.DataFrame({"image": [options.data / "dicom/RG3_J2KR.dcm"]}),
-        "children's chests": picture_table(options.data, "paediatric_pneumonia")[:300],
+        "children's chests": image_table(options.data, "paediatric_pneumonia")[:300],
     }
     row("Trained on", *others)
     for size in (300, (~held).sum()):

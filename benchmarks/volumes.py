@@ -3,7 +3,7 @@
 import nibabel
 import numpy as np
 import pandas as pd
-from harness import DXKIT, HERE, area, clocked, picture_table, row, run_parts, timed
+from harness import DXKIT, HERE, area, clocked, image_table, row, run_parts, timed
 from scipy import ndimage
 
 import dxkit
@@ -24,7 +24,7 @@ def full_size(options, slices, seed=0):
 
 def nodules(options):
     """lidc_nodules with its masks, split by patient."""
-    table = picture_table(options.data, "lidc_nodules")
+    table = image_table(options.data, "lidc_nodules")
     slices = {"recipe": "tb-ct"}
     row("Model", "Seed", "AUROC", "Kappa", "Seconds")
     for name, seed, settings in [

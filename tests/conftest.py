@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 from hypothesis import settings
-from synthetic import lab_table, picture_table
+from synthetic import image_table, lab_table
 
 import dxkit
 from dxkit.core.telemetry import silence
@@ -60,10 +60,10 @@ def lab_study(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def picture_study(tmp_path_factory, encoder):
-    """The same, for synthetic pictures and measurements together."""
-    folder = tmp_path_factory.mktemp("pictures")
-    table = picture_table(folder)
+def image_study(tmp_path_factory, encoder):
+    """The same, for synthetic images and measurements together."""
+    folder = tmp_path_factory.mktemp("images")
+    table = image_table(folder)
     table.loc[:5, "image"] = ""
     table.to_csv(folder / "cohort.csv", index=False)
     dxkit.fit(folder / "cohort.csv", out=folder / "study", resamples=100, **encoder)

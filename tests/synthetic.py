@@ -29,8 +29,8 @@ def lab_table(n=120, classes=("healthy", "ill"), seed=0, prefix="p"):
     return table
 
 
-def picture_table(folder, n=60, seed=0):
-    """Noisy pictures in which the ill have a bright patch, beside a weak measurement."""
+def image_table(folder, n=60, seed=0):
+    """Noisy images in which the ill have a bright patch, beside a weak measurement."""
     random = np.random.default_rng(seed)
     table = lab_table(n, seed=seed)[["patient", "label", "glucose"]]
     (folder / "images").mkdir(exist_ok=True)

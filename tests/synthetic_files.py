@@ -33,6 +33,6 @@ def dicom(values, photometric="MONOCHROME2", syntax=None, bits=12, **tags):
     return buffer.getvalue()
 
 
-def saved(picture, kind="PNG", **options):
-    picture.save(buffer := io.BytesIO(), kind, **options)
+def saved(image, kind="PNG", **options):
+    image.save(buffer := io.BytesIO(), kind, **options)
     return buffer.getvalue()

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 
-class Pictures(torch.utils.data.Dataset):
+class Images(torch.utils.data.Dataset):
     def __init__(self, paths, transform):
         self.paths, self.transform = paths, transform
 
@@ -17,8 +17,8 @@ class Pictures(torch.utils.data.Dataset):
 
     def __getitem__(self, index):
         path = self.paths[index]
-        picture = read_dicom(path) if path.endswith(".dcm") else Image.open(path)
-        return self.transform(picture.convert("RGB"))
+        image = read_dicom(path) if path.endswith(".dcm") else Image.open(path)
+        return self.transform(image.convert("RGB"))
 
 
 def read_dicom(path):
@@ -38,7 +38,7 @@ if __name__ == "__main__":
     model = timm.create_model(name, pretrained=True, num_classes=0).eval().to(memory_format=layout)
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     loader = torch.utils.data.DataLoader(
-        Pictures(list(pd.read_csv(table)["image"]), transform),
+        Images(list(pd.read_csv(table)["image"]), transform),
         batch_size=8 if tuned else 32,  # small batches stay in the processor's cache
         num_workers=int(tuned),
     )

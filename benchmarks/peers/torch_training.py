@@ -6,7 +6,7 @@ import pandas as pd
 import timm
 import torch
 from pytorch_metric_learning.losses import SupConLoss
-from timm_embedding import Pictures
+from timm_embedding import Images
 from torchvision.transforms import v2
 
 if __name__ == "__main__":
@@ -19,10 +19,10 @@ if __name__ == "__main__":
     changes = [v2.RandomResizedCrop(224, (0.7, 1)), v2.RandomRotation(8), v2.ColorJitter(0.2, 0.2)]
     transform = v2.Compose([*changes, v2.ToImage(), v2.ToDtype(torch.float32, scale=True)])
     pairs = torch.utils.data.StackDataset(
-        Pictures(list(table["image"]), transform), pd.factorize(table["label"])[0]
+        Images(list(table["image"]), transform), pd.factorize(table["label"])[0]
     )
     optimiser = torch.optim.AdamW(model.parameters(), 4e-4)
-    for pictures, labels in torch.utils.data.DataLoader(pairs, batch_size=64, shuffle=True):
+    for images, labels in torch.utils.data.DataLoader(pairs, batch_size=64, shuffle=True):
         optimiser.zero_grad()
-        SupConLoss()(model(pictures), labels).backward()
+        SupConLoss()(model(images), labels).backward()
         optimiser.step()

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from msgspec.structs import asdict
-from synthetic import lab_table, picture_table, quick_fit
+from synthetic import image_table, lab_table, quick_fit
 
 import dxkit
 from dxkit.core.recipe import make_recipe
@@ -70,7 +70,7 @@ def test_unlabelled_rows_are_listed_and_keep_their_numbering():
 
 
 def test_every_problem_is_listed_with_row_and_column_before_training(tmp_path):
-    table = picture_table(tmp_path, 20).assign(crp="1.5")
+    table = image_table(tmp_path, 20).assign(crp="1.5")
     table.loc[1, "patient"], table.loc[2, "crp"], table.loc[3, "image"] = "", "2,5", "gone.png"
     (tmp_path / "images/4.png").write_bytes(b"")
     (tmp_path / "images/5.png").write_bytes((tmp_path / "images/5.png").read_bytes()[:900])

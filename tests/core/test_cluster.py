@@ -6,7 +6,7 @@ import time
 
 import pytest
 from distributed import Client, LocalCluster
-from synthetic import picture_table, quick_fit
+from synthetic import image_table, quick_fit
 
 import dxkit
 from dxkit.core.machine import Machine
@@ -20,7 +20,7 @@ def cluster():
 
 
 def test_a_study_on_the_cluster_equals_the_local_one(cluster, encoder, tmp_path):
-    picture_table(tmp_path, 40, seed=11).to_csv(table := tmp_path / "t.csv", index=False)
+    image_table(tmp_path, 40, seed=11).to_csv(table := tmp_path / "t.csv", index=False)
     remote = quick_fit(table, cluster=cluster.scheduler_address, saliency="none", **encoder)
     with Client(cluster, set_as_default=False) as client:
         done = client.run(lambda dask_worker: dask_worker.state.executed_count)

@@ -66,8 +66,8 @@ def test_a_resized_and_compressed_copy_is_found(chests, tmp_path):
         own = np.asarray(Image.open(path)) + 10 * texture(random, (160, 160), 2)
         chests.loc[row, "image"] = tmp_path / f"{row}.png"
         Image.fromarray(own.clip(0, 255).astype(np.uint8)).save(tmp_path / f"{row}.png")
-    picture = ImageEnhance.Brightness(Image.open(chests["image"][0])).enhance(0.9)
-    picture.resize((300, 300)).save(tmp_path / "copy.jpg", quality=60)
+    image = ImageEnhance.Brightness(Image.open(chests["image"][0])).enhance(0.9)
+    image.resize((300, 300)).save(tmp_path / "copy.jpg", quality=60)
     copy = pd.DataFrame([{"patient": "new", "label": "a", "image": tmp_path / "copy.jpg"}])
     assert "rows 0, 80" in codes(pd.concat([chests, copy], ignore_index=True))["identical-cases"]
     assert "copies of them" in dxkit.check(chests, test=copy).problems[0]
@@ -76,22 +76,22 @@ def test_a_resized_and_compressed_copy_is_found(chests, tmp_path):
 def test_a_mark_outside_the_lungs_and_a_size_are_shortcuts(chests, tmp_path):
     table = chests.copy()
     for row in range(0, 80, 2):
-        (picture := Image.open(table["image"][row])).paste(255, (0, 0, 50, 14))
-        picture.resize((170, 170)).save(path := tmp_path / f"{row}.png")
+        (image := Image.open(table["image"][row])).paste(255, (0, 0, 50, 14))
+        image.resize((170, 170)).save(path := tmp_path / f"{row}.png")
         table.loc[row, "image"] = path
     assert set(codes(table, mask="mask")) == {
         f"shortcut-{k}" for k in ("metadata", "thumbnail", "outside")
     }
 
 
-def test_a_picture_of_something_else_is_flagged(picture_study, tmp_path):
+def test_an_image_of_something_else_is_flagged(image_study, tmp_path):
     Image.fromarray(np.indices((72, 80)).sum(0) // 9 % 2 * np.uint8(255) > 0).save(
         tmp_path / "x.png"
     )
     table = pd.DataFrame(
-        {"image": [tmp_path / "x.png", picture_study / "images/8.png"], "glucose": 100}
+        {"image": [tmp_path / "x.png", image_study / "images/8.png"], "glucose": 100}
     )
-    assert list(dxkit.predict(picture_study / "study", table)["flags"]) == [
+    assert list(dxkit.predict(image_study / "study", table)["flags"]) == [
         "image: unlike the training data",
         "",
     ]

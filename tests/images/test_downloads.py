@@ -3,7 +3,7 @@
 import huggingface_hub
 import pytest
 from huggingface_hub.errors import GatedRepoError
-from synthetic import picture_table
+from synthetic import image_table
 
 import dxkit
 
@@ -12,7 +12,7 @@ ABSENT = {"encoder": "someone/absent-encoder"}
 
 @pytest.fixture
 def table(tmp_path):
-    picture_table(tmp_path, 12).to_csv(tmp_path / "t.csv", index=False)
+    image_table(tmp_path, 12).to_csv(tmp_path / "t.csv", index=False)
     return tmp_path / "t.csv"
 
 

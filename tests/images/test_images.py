@@ -1,4 +1,4 @@
-"""Reading pictures, embedding them, and models that use them."""
+"""Reading images, embedding them, and models that use them."""
 
 import json
 import shutil
@@ -8,23 +8,23 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from synthetic import picture_table, probabilities
+from synthetic import image_table, probabilities
 from synthetic_files import saved
 
 import dxkit
-from dxkit.core.errors import UnreadablePictureError
+from dxkit.core.errors import UnreadableImageError
 from dxkit.core.machine import Machine
 from dxkit.images import embedder, runtime
 from dxkit.images.encoders import weights
 from dxkit.images.encoding import Encoding
-from dxkit.io.picture import show, square
+from dxkit.io.image import show, square
 from dxkit.io.sources import Source
 
 RAMP = np.arange(64, dtype=np.uint8).reshape(8, 8) * 4
 
 
-def read_picture(content, size, white=0):
-    return square(show(content, size, white).picture, size)
+def read_image(content, size, white=0):
+    return square(show(content, size, white).image, size)
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def read_picture(content, size, white=0):
     [("L", "BMP"), ("RGB", "PNG"), ("RGBA", "PNG"), ("LA", "PNG"), ("P", "GIF"), ("CMYK", "TIFF")],
 )
 def test_every_mode_looks_alike(mode, kind):
-    pixels = read_picture(saved(Image.fromarray(RAMP).convert(mode), kind), 8)
+    pixels = read_image(saved(Image.fromarray(RAMP).convert(mode), kind), 8)
     np.testing.assert_array_equal(pixels, np.dstack([RAMP] * 3))
 
 
@@ -40,14 +40,14 @@ def test_exif_rotation_is_applied():
     exif = Image.Exif()
     exif[0x0112] = 6
     turned = saved(Image.fromarray(np.rot90(RAMP)), exif=exif)
-    np.testing.assert_array_equal(read_picture(turned, 8)[..., 0], RAMP)
+    np.testing.assert_array_equal(read_image(turned, 8)[..., 0], RAMP)
 
 
 @pytest.mark.parametrize("kind", ["PNG", "TIFF"])
 def test_sixteen_bits_keep_their_levels_on_a_shared_scale(kind):
     stored = np.array([[0, 300], [2000, 4095]], np.uint16)
     bright, dim = (
-        read_picture(saved(Image.fromarray(a), kind), 2, 4095) for a in (stored, stored // 4)
+        read_image(saved(Image.fromarray(a), kind), 2, 4095) for a in (stored, stored // 4)
     )
     np.testing.assert_allclose(bright[..., 0], stored / 4095 * 255, atol=1e-3)
     np.testing.assert_allclose(dim, bright / 4, atol=0.1)
@@ -56,20 +56,20 @@ def test_sixteen_bits_keep_their_levels_on_a_shared_scale(kind):
 @pytest.mark.parametrize("encode", [imagecodecs.png_encode, imagecodecs.tiff_encode])
 def test_sixteen_bits_of_colour_keep_their_levels(encode):
     stored = np.array([[0, 20], [2000, 4095]], np.uint16)[..., None] * np.array([0, 1, 0], "u2")
-    np.testing.assert_allclose(read_picture(encode(stored), 2), stored / 4095 * 255, atol=0.5)
+    np.testing.assert_allclose(read_image(encode(stored), 2), stored / 4095 * 255, atol=0.5)
 
 
 def test_sixteen_bits_of_colour_with_a_wrong_checksum_are_refused():
     content = bytearray(imagecodecs.png_encode(np.ones((4, 4, 3), np.uint16)))
     content[-14] ^= 1
-    with pytest.raises(UnreadablePictureError, match="PNG file that cannot be read"):
-        read_picture(bytes(content), 4)
+    with pytest.raises(UnreadableImageError, match="PNG file that cannot be read"):
+        read_image(bytes(content), 4)
 
 
 def test_a_stack_of_pages_is_not_read_as_its_first():
     page = Image.fromarray(RAMP)
-    with pytest.raises(UnreadablePictureError, match="several pages"):
-        read_picture(saved(page, "TIFF", save_all=True, append_images=[page]), 8)
+    with pytest.raises(UnreadableImageError, match="several pages"):
+        read_image(saved(page, "TIFF", save_all=True, append_images=[page]), 8)
 
 
 def test_the_tuned_path_gives_timms_own_embedding(encoder, tmp_path):
@@ -102,7 +102,7 @@ def test_openvino_and_torch_agree_on_other_architectures(name, tmp_path):
 
 
 def test_embed_keeps_rows_in_order_with_folders_and_gaps(encoder, tmp_path):
-    picture_table(tmp_path, 2)
+    image_table(tmp_path, 2)
     cells = ["images/1.png", "", r"images\0.png", "images", "images/*.png"]
     pd.DataFrame({"patient": list("abcde"), "xray": cells}).to_csv(tmp_path / "t.csv", index=False)
     dxkit.embed(tmp_path / "t.csv", out=tmp_path / "e.parquet", **encoder)
@@ -113,7 +113,7 @@ def test_embed_keeps_rows_in_order_with_folders_and_gaps(encoder, tmp_path):
 
 
 class Fake:
-    """A runtime that counts its pictures, and whose 16 bits add some noise."""
+    """A runtime that counts its images, and whose 16 bits add some noise."""
 
     name, batch, fast_precision = "fake", 8, "bf16"
 
@@ -131,7 +131,7 @@ class Fake:
 @pytest.fixture
 def files(tmp_path, monkeypatch):
     monkeypatch.setenv("DXKIT_CACHE", str(tmp_path / "cache"))
-    return [[Source((tmp_path / cell,))] for cell in picture_table(tmp_path, 100)["image"]]
+    return [[Source((tmp_path / cell,))] for cell in image_table(tmp_path, 100)["image"]]
 
 
 def fake_encoder(sha256="a", size=32):
@@ -163,24 +163,24 @@ def test_the_cache_is_keyed_by_content_preparation_weights_and_precision(files, 
     assert computed(precision="bf16") == computed(white=4095) == 10
 
 
-def test_pictures_and_measurements_are_fused_and_either_may_be_missing(picture_study):
-    results = json.loads((picture_study / "study/results.json").read_bytes())
+def test_images_and_measurements_are_fused_and_either_may_be_missing(image_study):
+    results = json.loads((image_study / "study/results.json").read_bytes())
     areas = {row["model"]: row["auroc_macro"]["value"] for row in results["cv"]["comparison"]}
     assert areas["delivered model"] > 0.95 > areas["measurements"]
-    assert str(picture_study.parent) not in json.dumps(results)
-    found = dxkit.predict(picture_study / "study", picture_study / "cohort.csv")
+    assert str(image_study.parent) not in json.dumps(results)
+    found = dxkit.predict(image_study / "study", image_study / "cohort.csv")
     assert found["flags"][0] == "no image" and np.isfinite(probabilities(found)).all()
-    alone = pd.read_csv(picture_study / "cohort.csv")[:1]
+    alone = pd.read_csv(image_study / "cohort.csv")[:1]
     np.testing.assert_allclose(
-        probabilities(dxkit.predict(picture_study / "study", alone)),
+        probabilities(dxkit.predict(image_study / "study", alone)),
         probabilities(found)[:1],
         atol=1e-6,
     )
 
 
-def test_a_model_accepts_only_its_own_weights(picture_study, encoder, tmp_path):
+def test_a_model_accepts_only_its_own_weights(image_study, encoder, tmp_path):
     moved = shutil.copytree(encoder["encoder"], tmp_path / "moved")
-    arguments = (picture_study / "study", picture_study / "cohort.csv")
+    arguments = (image_study / "study", image_study / "cohort.csv")
     assert dxkit.predict(*arguments, encoder=moved).equals(dxkit.predict(*arguments))
     with (moved / "model.safetensors").open("ab") as file:
         file.write(b"0")
@@ -188,11 +188,9 @@ def test_a_model_accepts_only_its_own_weights(picture_study, encoder, tmp_path):
         dxkit.predict(*arguments, encoder=moved)
 
 
-def test_a_training_picture_in_the_test_cohort_is_refused(picture_study, tmp_path):
-    shutil.copy(picture_study / "images/9.png", tmp_path / "renamed.png")
+def test_a_training_image_in_the_test_cohort_is_refused(image_study, tmp_path):
+    shutil.copy(image_study / "images/9.png", tmp_path / "renamed.png")
     test = pd.DataFrame(
         [{"patient": "t", "label": "ill", "glucose": 1, "image": tmp_path / "renamed.png"}]
     )
-    assert (
-        "also in the training" in dxkit.check(picture_study / "cohort.csv", test=test).problems[0]
-    )
+    assert "also in the training" in dxkit.check(image_study / "cohort.csv", test=test).problems[0]

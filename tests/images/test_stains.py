@@ -12,7 +12,7 @@ from synthetic import auroc, probabilities, quick_fit
 from synthetic_files import saved
 
 import dxkit
-from dxkit.core.errors import UnreadablePictureError
+from dxkit.core.errors import UnreadableImageError
 from dxkit.datasets.radiographs import chest
 from dxkit.datasets.stains import field, outlined_fields, stain_cohort
 from dxkit.images.preparation.item import Setting
@@ -56,7 +56,7 @@ def test_a_structure_keeps_its_number_where_another_is_missing():
 
 
 def test_a_mask_of_another_shape_is_refused():
-    with pytest.raises(UnreadablePictureError, match="another shape"):
+    with pytest.raises(UnreadableImageError, match="another shape"):
         Setting(8).mask_of(Loaded([], [saved(Image.new("L", (40, 90)))]), Image.new("L", (90, 40)))
 
 
@@ -150,7 +150,7 @@ def test_checking_runs_no_segmenter_and_does_not_miss_its_masks(stains):
     assert "doubtful-pictures" not in [caution["code"] for caution in found.cautions]
 
 
-def test_pictures_that_trained_the_segmenter_cannot_test_it(stains):
+def test_images_that_trained_the_segmenter_cannot_test_it(stains):
     table = pd.read_csv(stains[0] / "outlined.csv").assign(label=["a", "b"] * 10)
     table["image"] = [stains[0] / cell for cell in table["image"]]
     found = dxkit.check(table, mask=stains[0] / "unet.dxkit", prepare="stain")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from synthetic import FIXTURES, picture_table, quick_fit
+from synthetic import FIXTURES, image_table, quick_fit
 
 import dxkit
 from dxkit.images import runtime
@@ -58,13 +58,13 @@ def test_a_model_gives_the_embedding_of_its_own_processor_in_both_runtimes(name,
 
 def test_an_encoder_that_gives_random_vectors_is_refused(tmp_path):
     saved_model("ViTMAE", tmp_path / "mae")
-    picture_table(tmp_path, 2).to_csv(tmp_path / "t.csv", index=False)
+    image_table(tmp_path, 2).to_csv(tmp_path / "t.csv", index=False)
     with pytest.raises(dxkit.InputError, match="another vector each time"):
         dxkit.embed(tmp_path / "t.csv", encoder=tmp_path / "mae", image_size=64)
 
 
 def test_a_vision_transformer_is_fine_tuned_and_explained_by_xrai(tmp_path):
-    picture_table(tmp_path, 24).to_csv(tmp_path / "t.csv", index=False)
+    image_table(tmp_path, 24).to_csv(tmp_path / "t.csv", index=False)
     network = {"encoder": FIXTURES / "tiny-transformer"}
     options = {"tune": True, "epochs": 1, "folds": 2, "saliency": "xrai", "image_size": 32}
     study = quick_fit(tmp_path / "t.csv", **network, **options)

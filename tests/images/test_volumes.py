@@ -14,7 +14,7 @@ from synthetic import auroc, probabilities, quick_fit
 from synthetic_files import dicom
 
 import dxkit
-from dxkit.core.errors import UnreadablePictureError
+from dxkit.core.errors import UnreadableImageError
 from dxkit.datasets.chests import chest, ct_cohort
 from dxkit.images.preparation.measures import NAMES, measure
 from dxkit.images.preparation.viewing import Viewer, extent
@@ -135,7 +135,7 @@ def test_a_gap_is_filled_and_reported():
     ids=range(8),
 )
 def test_an_ambiguous_or_damaged_scan_is_refused(read, content, message):
-    with pytest.raises(UnreadablePictureError, match=message):
+    with pytest.raises(UnreadableImageError, match=message):
         read(content)
 
 
@@ -148,7 +148,7 @@ def test_a_mask_on_another_grid_aligns_and_one_of_another_scan_is_refused():
     )
     for content in (flipped, halved):
         np.testing.assert_array_equal(mask_on(scan, read_nifti(content)), inside.T > 0)
-    with pytest.raises(UnreadablePictureError, match="another scan"):
+    with pytest.raises(UnreadableImageError, match="another scan"):
         mask_on(scan, read_nifti(nifti(inside, LPS + 500 * np.eye(4, k=3))))
 
 

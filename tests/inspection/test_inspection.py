@@ -11,7 +11,7 @@ import statsmodels.api as sm
 from sklearn.datasets import load_digits
 from sklearn.manifold import trustworthiness
 from sklearn.metrics import cohen_kappa_score, silhouette_score
-from synthetic import auroc, lab_table, picture_table, quick_fit
+from synthetic import auroc, image_table, lab_table, quick_fit
 
 import dxkit
 from dxkit.cli import main
@@ -75,8 +75,8 @@ def test_with_random_labels_only_the_training_cases_separate():
     assert apart[0] > 0.5 > 0.15 > apart[1]
 
 
-def test_pictures_get_maps_too(tmp_path, encoder):
-    picture_table(tmp_path).to_csv(tmp_path / "t.csv", index=False)
+def test_images_get_maps_too(tmp_path, encoder):
+    image_table(tmp_path).to_csv(tmp_path / "t.csv", index=False)
     study = quick_fit(tmp_path / "t.csv", maps=True, out=tmp_path / "study", **encoder)
     held = study.results["maps"]["image"][1]
     assert silhouette_score(held["places"]["learned_umap"], held["label"]) > 0.3
@@ -188,19 +188,17 @@ def test_contributions_add_up_and_are_near_the_exact_shapley_values(lab_study):
     np.testing.assert_allclose(found["contribution"][:4], exact, atol=0.01)
 
 
-def test_explain_writes_its_folder_and_counts_a_picture_as_one_column(picture_study, tmp_path):
+def test_explain_writes_its_folder_and_counts_an_image_as_one_column(image_study, tmp_path):
     command = [
         "explain",
-        str(picture_study / "study"),
-        str(picture_study / "cohort.csv"),
+        str(image_study / "study"),
+        str(image_study / "cohort.csv"),
         "--out",
         str(tmp_path),
     ]
     assert (main(command), main(command)) == (0, 2)
-    pictures = pd.read_csv(tmp_path / "contributions.csv").query("column == 'image'")[
-        "contribution"
-    ]
-    assert (pictures[:6] == 0).all() and (pictures[6:].abs() > 0.1).all()
+    images = pd.read_csv(tmp_path / "contributions.csv").query("column == 'image'")["contribution"]
+    assert (images[:6] == 0).all() and (images[6:].abs() > 0.1).all()
     assert "p059" in (tmp_path / "explanations.html").read_text(encoding="utf-8")
 
 

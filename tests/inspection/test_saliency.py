@@ -20,8 +20,8 @@ from dxkit.models.heads.scorers import Layer, Linear, Network
 ILL = 7
 
 
-def parts(model, picture_study):
-    cases, matrices = model.read(picture_study / "cohort.csv")
+def parts(model, image_study):
+    cases, matrices = model.read(image_study / "cohort.csv")
     case = {name: matrix.take([ILL]) for name, matrix in matrices.items()}
     return cases.files["image"][ILL], case, model.stored.encodings["image"]
 
@@ -36,14 +36,14 @@ def test_regions_match_those_of_the_saliency_package(size):
 
 
 @pytest.mark.parametrize("heads", ["linear,ridge", "mlp"])
-def test_the_gradient_is_that_of_the_predicted_log_odds(picture_study, encoder, heads):
+def test_the_gradient_is_that_of_the_predicted_log_odds(image_study, encoder, heads):
     model = quick_fit(
-        picture_study / "cohort.csv", heads=heads, folds=4, saliency="none", **encoder
+        image_study / "cohort.csv", heads=heads, folds=4, saliency="none", **encoder
     ).model
-    _, case, encoding = parts(model, picture_study)
+    _, case, encoding = parts(model, image_study)
     target = Target(model.stored.pipeline, case, "image", encoding.preparation, 1)
-    matrices = model.read(picture_study / "cohort.csv")[1]["image"].values
-    risk = model.predict(picture_study / "cohort.csv")["p_ill"][ILL]
+    matrices = model.read(image_study / "cohort.csv")[1]["image"].values
+    risk = model.predict(image_study / "cohort.csv")["p_ill"][ILL]
     assert target(matrices[[ILL]]) == pytest.approx(np.log(risk / (1 - risk)), abs=1e-3)
     middle, step = (
         (matrices[[ILL]] + matrices[[ILL + 1]]) / 2,
@@ -62,8 +62,8 @@ def test_every_kind_of_layer_has_the_right_gradient():
     np.testing.assert_allclose(network.pull_back(x, slopes)[0], expected, atol=1e-5)
 
 
-def test_integrated_gradients_add_up_to_the_change_in_the_output(picture_study):
-    sources, _, encoding = parts(model := dxkit.load(picture_study / "study"), picture_study)
+def test_integrated_gradients_add_up_to_the_change_in_the_output(image_study):
+    sources, _, encoding = parts(model := dxkit.load(image_study / "study"), image_study)
     (item,) = encoding.prepare(sources[0], sources[0].load(), model.machine).items
     blanks = [np.full_like(item.pixels, f(item.pixels)) for f in (np.min, np.max)]
     vectors = open_runtime(encoding.encoder, "cpu", 1)([item.pixels, *blanks], "f32")
@@ -91,10 +91,10 @@ def test_an_activation_map_is_the_adjoint_of_the_pooling():
     ],
 )
 def test_saliency_finds_the_patch_and_turns_with_the_class(
-    picture_study, encoder, method, heads, used
+    image_study, encoder, method, heads, used
 ):
-    model = quick_fit(picture_study / "cohort.csv", heads=heads, saliency="none", **encoder).model
-    sources, case, encoding = parts(model, picture_study)
+    model = quick_fit(image_study / "cohort.csv", heads=heads, saliency="none", **encoder).model
+    sources, case, encoding = parts(model, image_study)
     explainer = Explainer(model.stored.pipeline, "image", encoding, model.machine, method)
     ill, healthy = (explainer(sources, case, label)[0][0] for label in (1, 0))
     patch = np.zeros((72, 80), bool)
@@ -104,8 +104,8 @@ def test_saliency_finds_the_patch_and_turns_with_the_class(
     assert not np.allclose(ill.heat, healthy.heat)
 
 
-def test_explain_writes_an_overlay_for_each_picture(picture_study, tmp_path):
-    table = pd.DataFrame({"image": [picture_study / "images/7.png", None], "glucose": 100})
-    dxkit.explain(picture_study / "study", table, out=tmp_path)
+def test_explain_writes_an_overlay_for_each_image(image_study, tmp_path):
+    table = pd.DataFrame({"image": [image_study / "images/7.png", None], "glucose": 100})
+    dxkit.explain(image_study / "study", table, out=tmp_path)
     assert [path.name for path in (tmp_path / "saliency").iterdir()] == ["0_1.png"]
     assert (tmp_path / "explanations.html").read_text().count("data:image/jpeg") == 1

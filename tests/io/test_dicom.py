@@ -8,9 +8,9 @@ from pydicom import Dataset, uid
 from synthetic_files import ENCODERS, dicom
 
 import dxkit
-from dxkit.core.errors import UnreadablePictureError
+from dxkit.core.errors import UnreadableImageError
 from dxkit.io.dicom import read_dicom
-from dxkit.io.picture import show, square
+from dxkit.io.image import show, square
 
 RAMP = np.arange(1024, dtype=np.uint16).reshape(32, 32) * 4
 
@@ -51,9 +51,9 @@ def test_padding_is_black_and_does_not_set_the_scale():
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("syntax", [None, uid.RLELossless, *ENCODERS])
-def test_every_compression_gives_the_same_picture_and_a_cut_file_is_refused(syntax):
+def test_every_compression_gives_the_same_image_and_a_cut_file_is_refused(syntax):
     np.testing.assert_allclose(shown(RAMP, syntax=syntax), RAMP / RAMP.max(), atol=1e-6)
-    with pytest.raises(UnreadablePictureError):
+    with pytest.raises(UnreadableImageError):
         read_dicom(dicom(RAMP, syntax=syntax)[:-40], 10**6)
 
 
@@ -72,11 +72,11 @@ def test_a_large_jpeg_2000_image_is_decoded_small_and_looks_the_same(shape):
     smooth = 2000 + 1500 * np.sin(rows / 40) * np.cos(columns / 50)
     content = dicom(smooth, syntax=uid.JPEG2000Lossless, WindowCenter=2048, WindowWidth=4096)
     reduced, full = show(content, 32), show(content, 32, revision=1)
-    assert reduced.picture.width <= 65 and full.picture.width == reduced.facts["width"] == shape[1]
-    np.testing.assert_allclose(square(reduced.picture, 32), square(full.picture, 32), atol=6)
+    assert reduced.image.width <= 65 and full.image.width == reduced.facts["width"] == shape[1]
+    np.testing.assert_allclose(square(reduced.image, 32), square(full.image, 32), atol=6)
 
 
-def test_a_folder_of_radiographs_is_several_pictures(tmp_path, encoder):
+def test_a_folder_of_radiographs_is_several_images(tmp_path, encoder):
     (tmp_path / "study").mkdir()
     for name, values in (("IM1", RAMP), ("IM2", RAMP.T)):
         (tmp_path / "study" / name).write_bytes(dicom(values, Modality="CR"))

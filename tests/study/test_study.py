@@ -155,9 +155,9 @@ def loaded_by(*arguments):
     return set(re.findall(r"\| +(\w+)$", errors, re.M))
 
 
-def test_commands_load_only_what_they_need(lab_study, picture_study, tmp_path):
+def test_commands_load_only_what_they_need(lab_study, image_study, tmp_path):
     assert not loaded_by("--help") & {"numpy", "pandas"}
-    for folder in (lab_study, picture_study):
+    for folder in (lab_study, image_study):
         found = loaded_by(
             "predict",
             folder / "study",

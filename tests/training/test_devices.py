@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from synthetic import picture_table, quick_fit
+from synthetic import image_table, quick_fit
 
 import dxkit
 from dxkit.images import runtime
@@ -42,7 +42,7 @@ def test_a_gpu_gets_whole_batches(encoder, tmp_path, monkeypatch):
 
     monkeypatch.setattr(runtime, "_open", {})
     monkeypatch.setattr(runtime, "OpenVino", lambda design, jobs: Counting(design, "cpu"))
-    picture_table(tmp_path, 128, seed=21).to_csv(tmp_path / "t.csv", index=False)
+    image_table(tmp_path, 128, seed=21).to_csv(tmp_path / "t.csv", index=False)
     dxkit.embed(tmp_path / "t.csv", jobs=1, **encoder)
     assert sizes == [64, 64]
 
@@ -56,7 +56,7 @@ def test_f32_keeps_bf16_out_of_training_and_xrai(precision, encoder, tmp_path, m
             seen.add(output.dtype)
 
     monkeypatch.setattr(quick, "has_bf16", lambda device: True)
-    picture_table(tmp_path, 12).to_csv(tmp_path / "t.csv", index=False)
+    image_table(tmp_path, 12).to_csv(tmp_path / "t.csv", index=False)
     options = {"precision": precision, "epochs": 1, **encoder}
     with torch.nn.modules.module.register_module_forward_hook(note):
         dxkit.pretrain(tmp_path / "t.csv", out=tmp_path / "e.dxkit", **options)

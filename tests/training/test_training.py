@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import timm
 import torch
-from synthetic import auroc, lab_table, picture_table, probabilities, quick_fit
+from synthetic import auroc, image_table, lab_table, probabilities, quick_fit
 
 import dxkit
 from dxkit.images.encoders import weights
@@ -63,7 +63,7 @@ def test_folding_batch_norms_keeps_values_and_gradients(name, unfolded, monkeypa
 @pytest.fixture(scope="module")
 def archive(tmp_path_factory, encoder):
     folder = tmp_path_factory.mktemp("archive")
-    picture_table(folder, 32, seed=5).to_csv(folder / "cohort.csv", index=False)
+    image_table(folder, 32, seed=5).to_csv(folder / "cohort.csv", index=False)
     dxkit.pretrain(folder / "cohort.csv", out=folder / "encoder.dxkit", epochs=4, **encoder)
     return folder
 
@@ -84,7 +84,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(archive, encoder, tmp_pa
         patch.setattr(contrastive, "SAVE_SECONDS", -1)
         patch.setattr(contrastive, "_save", save_and_die)
         dxkit.pretrain(archive / "cohort.csv", **options)
-    with pytest.raises(dxkit.InputError, match="other pictures or settings"):
+    with pytest.raises(dxkit.InputError, match="other images or settings"):
         dxkit.pretrain(archive / "cohort.csv", seed=1, **options)
     dxkit.pretrain(archive / "cohort.csv", **options)
     torch.testing.assert_close(learned(tmp_path / "e.dxkit"), learned(archive / "encoder.dxkit"))
@@ -119,25 +119,25 @@ def test_two_processes_have_the_gradient_of_one(archive, encoder, tmp_path):
     assert (tmp_path / "two").exists()
 
 
-def test_a_pre_trained_encoder_travels_in_the_model_and_refuses_its_own_pictures(
-    archive, picture_study, tmp_path
+def test_a_pre_trained_encoder_travels_in_the_model_and_refuses_its_own_images(
+    archive, image_study, tmp_path
 ):
     (copy := tmp_path / "copy.dxkit").write_bytes((archive / "encoder.dxkit").read_bytes())
     with pytest.raises(dxkit.InputError, match="encoder was trained on"):
         quick_fit(archive / "cohort.csv", encoder=copy)
-    study = quick_fit(picture_study / "cohort.csv", encoder=copy, saliency="none")
+    study = quick_fit(image_study / "cohort.csv", encoder=copy, saliency="none")
     study.model.save(tmp_path / "model.dxkit")
     copy.unlink()
-    found = dxkit.predict(tmp_path / "model.dxkit", picture_study / "cohort.csv")
-    assert found.equals(study.model.predict(picture_study / "cohort.csv")) and auroc(study) > 0.9
+    found = dxkit.predict(tmp_path / "model.dxkit", image_study / "cohort.csv")
+    assert found.equals(study.model.predict(image_study / "cohort.csv")) and auroc(study) > 0.9
 
 
 def test_the_curve_sets_an_encoder_against_its_start_on_the_same_draws(
-    archive, picture_study, tmp_path
+    archive, image_study, tmp_path
 ):
     options = {"sizes": "8,20", "repeats": 2, "heads": "default,linear", "inputs": "image"}
     dxkit.curve(
-        picture_study / "cohort.csv", encoder=archive / "encoder.dxkit", out=tmp_path, **options
+        image_study / "cohort.csv", encoder=archive / "encoder.dxkit", out=tmp_path, **options
     )
     rows = pd.read_csv(tmp_path / "curve.csv")
     assert list(rows) == ["encoder", "head", "size", "repeat", "set", "auroc"]
@@ -170,7 +170,7 @@ def test_labels_saved_are_read_off_the_curve_and_never_extended():
     ids=["hidden", "regression"],
 )
 def test_a_fine_tuned_model_is_validated_stored_and_the_same_when_loaded(encoder, tmp_path, more):
-    table = picture_table(tmp_path, 70)
+    table = image_table(tmp_path, 70)
     table["level"] = np.where(table["label"] == "ill", 900, 100) + np.arange(70)
     table[:50].to_csv(tmp_path / "a.csv", index=False)
     table[50:].to_csv(tmp_path / "b.csv", index=False)
@@ -199,9 +199,9 @@ def test_a_fine_tuned_model_is_validated_stored_and_the_same_when_loaded(encoder
     np.testing.assert_allclose(probabilities(found), probabilities(tested), atol=1e-6)
 
 
-def test_a_hidden_layer_learns_from_the_frozen_vectors_before_any_epoch(encoder, picture_study):
+def test_a_hidden_layer_learns_from_the_frozen_vectors_before_any_epoch(encoder, image_study):
     idle = {"tune": True, "epochs": 1, "learning_rate": 1e-9, "folds": 2, "inputs": "image"}
-    study = dxkit.fit(picture_study / "cohort.csv", hidden=64, saliency="none", **idle, **encoder)
+    study = dxkit.fit(image_study / "cohort.csv", hidden=64, saliency="none", **idle, **encoder)
     assert study.results["cv"]["metrics"]["log_loss"]["value"] < 0.4
 
 
@@ -218,7 +218,7 @@ def test_fine_tuning_lowers_its_loss(regress, encoder, tmp_path, monkeypatch):
 
     monkeypatch.setattr(Training, "run", recorded)
     monkeypatch.setattr(augment, "draw", lambda random, size: np.zeros((size, 8), np.float32))
-    table = picture_table(tmp_path, 20).assign(level=np.random.default_rng(0).lognormal(6, 1, 20))
+    table = image_table(tmp_path, 20).assign(level=np.random.default_rng(0).lognormal(6, 1, 20))
     table.to_csv(tmp_path / "t.csv", index=False)
     options = {"label": "level > 400", "regress": regress, "inputs": "image", "saliency": "none"}
     training = {"tune": True, "epochs": 20, "patience": 20, "learning_rate": 0.002, "folds": 2}

@@ -34,7 +34,7 @@ def serving(model, cache, **variables):
 
 
 @pytest.fixture(scope="module")
-def cache(tmp_path_factory, picture_study):
+def cache(tmp_path_factory, image_study):
     networks = shutil.ignore_patterns("*.sqlite*")
     return shutil.copytree(
         os.environ["DXKIT_CACHE"], tmp_path_factory.mktemp("web") / "c", ignore=networks
@@ -42,8 +42,8 @@ def cache(tmp_path_factory, picture_study):
 
 
 @pytest.fixture(scope="module")
-def port(picture_study, cache):
-    with serving(picture_study / "study", cache) as number:
+def port(image_study, cache):
+    with serving(image_study / "study", cache) as number:
         yield number
 
 
@@ -61,32 +61,32 @@ def upload(path):
     return {"name": path.name, "content": base64.b64encode(path.read_bytes()).decode()}
 
 
-def test_twenty_clients_get_the_numbers_of_predict_and_nothing_is_kept(port, picture_study, cache):
-    table = pd.read_csv(picture_study / "cohort.csv", dtype=str, keep_default_na=False)[6:46]
+def test_twenty_clients_get_the_numbers_of_predict_and_nothing_is_kept(port, image_study, cache):
+    table = pd.read_csv(image_study / "cohort.csv", dtype=str, keep_default_na=False)[6:46]
     before = set(cache.iterdir())
 
     def one(row):
         case = {
             "values": {"glucose": row.glucose},
-            "files": {"image": [upload(picture_study / row.image)]},
+            "files": {"image": [upload(image_study / row.image)]},
         }
         return json.loads(ask(port, "/api/predict", case)[1])["p_ill"]
 
     with ThreadPoolExecutor(20) as pool:
         found = list(pool.map(one, table.itertuples()))
-    expected = dxkit.predict(picture_study / "study", picture_study / "cohort.csv")["p_ill"][6:46]
+    expected = dxkit.predict(image_study / "study", image_study / "cohort.csv")["p_ill"][6:46]
     assert found == pytest.approx(list(expected), abs=1e-6) and set(cache.iterdir()) == before
 
 
-def test_a_batch_uses_the_uploads_and_never_the_paths_that_it_names(port, picture_study, tmp_path):
-    picture = picture_study / "images/7.png"
-    (table := tmp_path / "t.csv").write_text(f'patient;glucose;image\n=1+1;"101,5";{picture}\n')
+def test_a_batch_uses_the_uploads_and_never_the_paths_that_it_names(port, image_study, tmp_path):
+    image = image_study / "images/7.png"
+    (table := tmp_path / "t.csv").write_text(f'patient;glucose;image\n=1+1;"101,5";{image}\n')
     status, text = ask(port, "/api/batch", {"table": upload(table)})
     assert status == 422 and "t.csv, row 2: column `image` names a file that was not" in text
-    text = ask(port, "/api/batch", {"table": upload(table), "files": [upload(picture)]})[1]
-    expected = dxkit.predict(picture_study / "study", table)["p_ill"][0]
+    text = ask(port, "/api/batch", {"table": upload(table), "files": [upload(image)]})[1]
+    expected = dxkit.predict(image_study / "study", table)["p_ill"][0]
     assert pd.read_csv(io.StringIO(text))["p_ill"][0] == pytest.approx(expected) and "'=1+1" in text
-    assert ask(port, "/api/predict", {"values": {"image": str(picture)}})[0] == 422
+    assert ask(port, "/api/predict", {"values": {"image": str(image)}})[0] == 422
 
 
 def test_bad_input_gets_a_message(port):
@@ -131,7 +131,7 @@ def test_on_another_address_foreign_names_are_still_refused():
     assert refusal(b"192.0.2.1:8750") is None and refusal(b"example.invalid")[0] == 400
 
 
-def test_the_page_works_by_keyboard(port, picture_study, browser_page):
+def test_the_page_works_by_keyboard(port, image_study, browser_page):
     page, asked = browser_page, []
     page.on("request", lambda request: asked.append(request.url))
     page.goto(f"http://127.0.0.1:{port}/")
@@ -139,7 +139,7 @@ def test_the_page_works_by_keyboard(port, picture_study, browser_page):
     with page.expect_file_chooser() as chooser:
         page.keyboard.press("Tab")
         page.keyboard.press("Space")
-    chooser.value.set_files(picture_study / "images/7.png")
+    chooser.value.set_files(image_study / "images/7.png")
     page.keyboard.press("Tab")
     page.keyboard.type("120\n")
     page.locator("#reasons img").wait_for()

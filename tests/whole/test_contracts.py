@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 from sklearn.dummy import DummyClassifier
-from synthetic import FIXTURES, lab_table, picture_table
+from synthetic import FIXTURES, image_table, lab_table
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import dxkit
@@ -92,7 +92,7 @@ def cohorts(tmp_path_factory, encoder):
     labs = pd.DataFrame({"patient": np.tile(table["patient"], 4), "time": times})
     labs = labs.assign(test=np.repeat(list("abac"), 40), value=random.normal(size=160))
 
-    images = picture_table(folder, 40).assign(mask="mask.png")
+    images = image_table(folder, 40).assign(mask="mask.png")
     images["label"] = np.where(random.random(40) < 0.3, "ill", images["label"])
     mask = np.zeros((72, 80), np.uint8)
     mask[5:30, 5:70], mask[40:70, 5:70] = 1, 2
@@ -144,7 +144,7 @@ def test_an_option_has_its_effect_where_it_is_accepted(name, cohorts, request, m
         value = FIXTURES / "tiny-encoder"
     if kind == "16 bits":  # as on a processor that has them
         monkeypatch.setattr("dxkit.images.runtime.OpenVino.fast_precision", "f32")
-        monkeypatch.setattr("dxkit.images.embedder.TRIAL_PICTURES", 4)
+        monkeypatch.setattr("dxkit.images.embedder.TRIAL_IMAGES", 4)
     steps = []  # patience may only spare the epochs after the best one
     counting = register_optimizer_step_post_hook(lambda *_: steps.append(1))
     request.addfinalizer(counting.remove)

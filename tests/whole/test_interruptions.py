@@ -7,7 +7,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from synthetic import lab_table, picture_table, quick_fit
+from synthetic import image_table, lab_table, quick_fit
 
 import dxkit
 from dxkit.images import runtime
@@ -47,8 +47,8 @@ def test_the_cache_is_private_bounded_and_can_be_cleared(tmp_path, monkeypatch):
         assert first.get("199") and first.get("0") is None
     (mine := tmp_path / "cache/notes.txt").write_text("not dxkit's")
     found = dxkit.cache()
-    assert 10 < found.pictures < 40 and found.size < 2e6 and not found.folder.stat().st_mode & 0o77
-    assert dxkit.cache(clear=True).pictures == 0 and mine.exists()
+    assert 10 < found.images < 40 and found.size < 2e6 and not found.folder.stat().st_mode & 0o77
+    assert dxkit.cache(clear=True).images == 0 and mine.exists()
 
 
 @pytest.mark.parametrize("cut", [0, 100, -100])
@@ -74,9 +74,9 @@ DAMAGE = {
 
 @pytest.fixture
 def embed_afresh(encoder, tmp_path, monkeypatch):
-    """Embeds the same pictures as a new process would, with a cache of its own."""
+    """Embeds the same images as a new process would, with a cache of its own."""
     monkeypatch.setenv("DXKIT_CACHE", str(tmp_path / "cache"))
-    picture_table(tmp_path, 24).to_csv(tmp_path / "t.csv", index=False)
+    image_table(tmp_path, 24).to_csv(tmp_path / "t.csv", index=False)
 
     def embed():
         monkeypatch.setattr(runtime, "_open", {})
@@ -92,7 +92,7 @@ def test_a_damaged_cache_is_made_again(damage, embed_afresh):
         DAMAGE[damage](path)
     for _ in range(2):
         np.testing.assert_array_equal(embed_afresh(), expected)
-    assert (dxkit.cache().pictures, dxkit.cache().networks) == (24, 1)
+    assert (dxkit.cache().images, dxkit.cache().networks) == (24, 1)
 
 
 def test_a_cache_that_cannot_be_written_is_passed_by(

@@ -41,7 +41,7 @@ def labs(seed):
 def tables(page, folder):
     """The files that a page's examples name."""
     names = ("cohort", "new", "other", "archive", "outlined")
-    if page in ("pictures.md", "xrays.md", "masks.md"):
+    if page in ("images.md", "xrays.md", "masks.md"):
         found = {name: chests(folder, seed) for seed, name in enumerate(names)}
         return found | {"new": found["new"][:2]}
     if page == "stains.md":
@@ -112,7 +112,7 @@ def test_the_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("name", ["xray", "biomarker", "stains", "ct"])
-def test_a_demo_of_pictures_runs_and_calls_itself_synthetic(name, encoder, tmp_path):
+def test_a_demo_of_images_runs_and_calls_itself_synthetic(name, encoder, tmp_path):
     assert cli.main(["demo", name, "--out", str(tmp_path), "--encoder", encoder["encoder"]]) == 0
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "Synthetic data" in page and "data:image/jpeg" in page

@@ -9,7 +9,7 @@ import subprocess
 import sys
 
 import pytest
-from synthetic import FIXTURES, lab_table, picture_table
+from synthetic import FIXTURES, image_table, lab_table
 
 pytestmark = pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 
@@ -43,7 +43,7 @@ def test_no_command_opens_a_connection(tmp_path, encoder):
     shutil.copytree(encoder["encoder"], repository / "snapshots" / ("a" * 40))
     (repository / "refs").mkdir()
     (repository / "refs/main").write_text("a" * 40)
-    picture_table(tmp_path, 20).to_csv(tmp_path / "cohort.csv", index=False)
+    image_table(tmp_path, 20).to_csv(tmp_path / "cohort.csv", index=False)
     network = "--encoder timm/tiny.test --image-size 64"
     for command in (
         f"fit cohort.csv --out study --heads linear --resamples 100 {network}",
@@ -55,7 +55,7 @@ def test_no_command_opens_a_connection(tmp_path, encoder):
 
 
 def test_transformers_opens_no_connection(tmp_path):
-    picture_table(tmp_path, 2).to_csv(tmp_path / "cohort.csv", index=False)
+    image_table(tmp_path, 2).to_csv(tmp_path / "cohort.csv", index=False)
     network = ["--encoder", FIXTURES / "tiny-transformer"]
     command = ["embed", "cohort.csv", "--out", "e.parquet", "--image-size", "32", *network]
     assert internet_calls(tmp_path, "-m", "dxkit", *command) == []

@@ -99,7 +99,7 @@ def build_parser() -> argparse.ArgumentParser:
     heads = {"metavar": "A,B", "help": "strategies: default, probe, fine-tuned or a head"}
     repeats = {"type": int, "metavar": "N", "help": "draws of each size (default: 10)"}
     command("curve", text, "DIR", options, TABLE, heads=heads, repeats=repeats)
-    text = "turn the pictures of a table into vectors"
+    text = "turn the images of a table into vectors"
     command("embed", text, "FILE.parquet", (*SETTINGS_OF["embed"], "recipe", *MACHINE), TABLE)
     text = "train an encoder contrastively on noisy labels"
     options = (*SETTINGS_OF["pretrain"], "recipe", "overwrite", *MACHINE[:2])
@@ -114,7 +114,7 @@ def _model_commands(command: Any) -> None:
     command = partial(command, encoder={"metavar": "DIR", "help": MOVED_ENCODER})
     applying, both = (*READING, *MACHINE), MODEL | TABLE
     command("predict", "apply a model to new cases", "FILE.csv", applying, both)
-    text = "show how each column and picture moved each case's prediction"
+    text = "show how each column and image moved each case's prediction"
     command("explain", text, "DIR", (*applying, "saliency", "overwrite"), both)
     text = "open a page for one patient at a time"
     command("serve", text, "", ("host", "port", *MACHINE[:2]), MODEL)
@@ -134,7 +134,7 @@ def _segment_commands(command: Any) -> None:
     command("segment.fit", text, "FILE", options, TABLE, mask=mask, encoder=encoder)
     first = {"segmenter": "file from `segment fit`; or auto or auto-generous, for lungs in CT"}
     options = (*SETTINGS_OF["segment.apply"], "overwrite", *MACHINE)
-    command("segment.apply", "write a mask for each picture", "DIR", options, first | TABLE)
+    command("segment.apply", "write a mask for each image", "DIR", options, first | TABLE)
 
 
 def _command(

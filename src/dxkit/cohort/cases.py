@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dxkit.cohort import categories
-from dxkit.cohort.files import add_masks, find_pictures
+from dxkit.cohort.files import add_masks, find_images
 from dxkit.cohort.schema import Schema
 from dxkit.cohort.vectors import read_vector_files
 from dxkit.core.arrays import Array
@@ -75,9 +75,9 @@ def read_cases(numbers: NumberReader, schema: Schema, rows: Array, problems: Pro
                 flag = f"{feature.name} is not a number, read as missing"
             for case in np.flatnonzero(unread[rows]):
                 cases.flags[case].append(flag)
-    for name in schema.pictures:
+    for name in schema.images:
         if (column := column_of(name)) is not None:
-            cases.files[name] = find_pictures(table, column, rows.tolist(), problems)
+            cases.files[name] = find_images(table, column, rows.tolist(), problems)
             if name in schema.masks and (column := column_of(schema.masks[name])) is not None:
                 add_masks(cases.files[name], table, column, rows.tolist(), problems)
                 own = enumerate(cases.files[name])
@@ -87,6 +87,6 @@ def read_cases(numbers: NumberReader, schema: Schema, rows: Array, problems: Pro
         if (column := column_of(name)) in table.vectors:
             cases.vectors[name] = table.vectors[column][rows]
         elif column is not None:
-            found = find_pictures(table, column, rows.tolist(), problems)
+            found = find_images(table, column, rows.tolist(), problems)
             cases.vectors[name] = read_vector_files(found, table, column, rows, problems)
     return cases

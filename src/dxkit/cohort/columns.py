@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from dxkit.cohort.categories import find_levels
-from dxkit.cohort.files import looks_like_pictures
+from dxkit.cohort.files import looks_like_images
 from dxkit.cohort.schema import MEASUREMENTS, Feature
 from dxkit.core.arrays import Array
 from dxkit.core.errors import InputError, Problems, count, listing, suggestion
@@ -48,7 +48,7 @@ class Columns:
     fold: str | None = None
     second_label: str | None = None
     features: list[Feature] = field(default_factory=list)
-    pictures: list[str] = field(default_factory=list)
+    images: list[str] = field(default_factory=list)
     vectors: list[str] = field(default_factory=list)
     masks: dict[str, str] = field(default_factory=dict)
     roles: dict[str, str] = field(default_factory=dict)
@@ -91,10 +91,10 @@ def understand(numbers: NumberReader, recipe: Recipe, problems: Problems) -> Col
             with problems:
                 columns.roles[name] = _add_input(columns, numbers, name, insist=bool(wanted))
     with problems:
-        columns.masks = mask_columns(table, recipe, columns.pictures)
+        columns.masks = mask_columns(table, recipe, columns.images)
     if columns.patient is None:
         columns.notes.append("There is no patient column, so every row counts as a new patient.")
-    if not (columns.features or columns.pictures or columns.vectors or problems):
+    if not (columns.features or columns.images or columns.vectors or problems):
         problems.add(f"{table.name} has no column to predict from. Name some with --inputs.")
     return columns
 
@@ -116,27 +116,25 @@ def patient_column(
     return found
 
 
-def mask_columns(table: Table, recipe: Recipe, pictures: Sequence[str]) -> dict[str, str]:
-    """The column of masks for each column of pictures that has one."""
-    known = [name.casefold() for name in pictures]
+def mask_columns(table: Table, recipe: Recipe, images: Sequence[str]) -> dict[str, str]:
+    """The column of masks for each column of images that has one."""
+    known = [name.casefold() for name in images]
     for setting in ("mask", "channel"):
         for name, value in map(split_pair, getattr(recipe, setting)):
             if name and name.casefold() not in known:
-                hint = suggestion(name, pictures) if pictures else ""
-                raise InputError(
-                    f"--{setting} names `{name}`, which is no input of pictures. {hint}"
-                )
+                hint = suggestion(name, images) if images else ""
+                raise InputError(f"--{setting} names `{name}`, which is no input of images. {hint}")
             exists = table.find(value) or value in AUTO_MASKS or Path(value).is_file()
             if setting == "mask" and not exists:
                 raise InputError(table.absent(value, "--mask; nor is there such a file"))
-    if recipe.mask and not pictures:
-        raise InputError(f"--mask needs a column of pictures, and {table.name} has none in use.")
-    found = {name: table.find(recipe.for_input("mask", name)) for name in pictures}
+    if recipe.mask and not images:
+        raise InputError(f"--mask needs a column of images, and {table.name} has none in use.")
+    found = {name: table.find(recipe.for_input("mask", name)) for name in images}
     masks = {name: column for name, column in found.items() if column}
     if len(masks) > 1 and any(table.find(text) for text in recipe.mask):
         raise InputError(
-            f"There are several inputs of pictures ({listing(pictures)}). Say whose masks these "
-            f"are, as in --mask {pictures[0]}={next(iter(masks.values()))}."
+            f"There are several inputs of images ({listing(images)}). Say whose masks these "
+            f"are, as in --mask {images[0]}={next(iter(masks.values()))}."
         )
     return masks
 
@@ -152,13 +150,13 @@ def _add_input(columns: Columns, numbers: NumberReader, name: str, insist: bool)
         columns.vectors.append(name)
         return "embeddings made elsewhere"
     numeric = numbers.is_numeric(name)
-    if not numeric and looks_like_pictures(table, name):
+    if not numeric and looks_like_images(table, name):
         if name == MEASUREMENTS:
-            raise InputError(f"A column of pictures cannot be named `{name}`. Rename it.")
+            raise InputError(f"A column of images cannot be named `{name}`. Rename it.")
         if not insist and is_mask_name(name):
             return "left out: its name says that it holds masks"
-        columns.pictures.append(name)
-        return "pictures"
+        columns.images.append(name)
+        return "images"
     if not insist and (reason := _unusable(name, cells, numeric)):
         return f"left out: {reason}"
     if numeric:
@@ -224,7 +222,7 @@ def _require_no_repeated_id(numbers: NumberReader, candidates: list[str]) -> Non
         numeric = numbers.is_numeric(name)
         coded = not numeric and len(cells) - repeats > 20 and all(map(_is_code, cells[:50]))
         is_id = coded or ID_NAME.fullmatch(name_words(name))
-        if is_id and not looks_like_pictures(table, name):
+        if is_id and not looks_like_images(table, name):
             raise InputError(
                 f"{table.name} has no column `patient`, but `{name}` looks like an id and "
                 f"repeats on {count(repeats, 'row')}. If it identifies patients, add "

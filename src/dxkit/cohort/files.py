@@ -1,4 +1,4 @@
-"""Finding the pictures that a column names."""
+"""Finding the images that a column names."""
 
 import glob
 import os
@@ -9,8 +9,8 @@ from itertools import islice
 from pathlib import Path
 
 from dxkit.core.errors import InputError, Problems, count, ranges
+from dxkit.io.image import DICOM_SUFFIXES, SUFFIXES
 from dxkit.io.numbers import is_missing
-from dxkit.io.picture import DICOM_SUFFIXES, SUFFIXES
 from dxkit.io.sources import NIFTI_SUFFIXES, Source, is_dicom
 from dxkit.io.table import Table
 
@@ -20,7 +20,7 @@ MOST_APART = 3
 """More files than this with one fault share a message."""
 
 
-def looks_like_pictures(table: Table, column: str) -> bool:
+def looks_like_images(table: Table, column: str) -> bool:
     """Whether a column names files or folders, be they present or not."""
     cells = [cell for cell in table.text(column) if not is_missing(cell)]
     sample = cells[:: max(1, len(cells) // 50)]
@@ -34,7 +34,7 @@ def looks_like_pictures(table: Table, column: str) -> bool:
     return hits > len(sample) / 4
 
 
-def find_pictures(
+def find_images(
     table: Table, column: str, rows: list[int], problems: Problems
 ) -> list[list[Source]]:
     """The sources of each row: none for an empty cell, and perhaps several for a folder."""
@@ -48,7 +48,7 @@ def find_pictures(
         if cell.lower().endswith(UNREAD_SUFFIXES):
             fault = "which dxkit does not read. Give DICOM, NIfTI, PNG, JPEG or TIFF files"
         elif not sources and not is_missing(cell):
-            fault = "where there is no picture. Correct the path or empty the cell"
+            fault = "where there is no image. Correct the path or empty the cell"
         if fault:
             faults.append((row, cell, f"{fault}."))
         found.append([] if fault else sources)
@@ -79,16 +79,16 @@ def report_files(
 
 
 def add_masks(
-    pictures: list[list[Source]], table: Table, column: str, rows: list[int], problems: Problems
+    images: list[list[Source]], table: Table, column: str, rows: list[int], problems: Problems
 ) -> None:
-    """Pair each picture with its mask. Those in two folders are paired in the order of names."""
-    masks = find_pictures(table, column, rows, problems)
+    """Pair each image with its mask. Those in two folders are paired in the order of names."""
+    masks = find_images(table, column, rows, problems)
     unpaired = []
-    for row, own, theirs in zip(rows, pictures, masks, strict=True):
+    for row, own, theirs in zip(rows, images, masks, strict=True):
         if len(own) == len(theirs):
             own[:] = [Source(a.files, b.files) for a, b in zip(own, theirs, strict=True)]
         elif own and theirs:
-            unpaired.append((row, f"{count(len(theirs), 'mask')} for {count(len(own), 'picture')}"))
+            unpaired.append((row, f"{count(len(theirs), 'mask')} for {count(len(own), 'image')}"))
     if unpaired:
         where = table.at([row for row, _ in unpaired], column)
         first = ", in the first," if len(unpaired) > 1 else ""
@@ -101,9 +101,9 @@ def _sources(paths: list[Path]) -> list[Source]:
         return [Source((paths[0],))]
     files = [file for path in paths for file in (path.iterdir() if path.is_dir() else [path])]
     files = sorted(file for file in files if file.name[0] != "." and file.name != "DICOMDIR")
-    pictures = [file for file in files if file.name.lower().endswith(SUFFIXES + NIFTI_SUFFIXES)]
-    others = sorted(set(files) - set(pictures))
-    if not pictures:  # an export keeps its slices some folders down
+    images = [file for file in files if file.name.lower().endswith(SUFFIXES + NIFTI_SUFFIXES)]
+    others = sorted(set(files) - set(images))
+    if not images:  # an export keeps its slices some folders down
         below = (file for folder in others for file in folder.rglob("[!.]*") if file.is_file())
         others += sorted(islice(below, MAX_FILES + 1))
     if len(others) > MAX_FILES:
@@ -114,8 +114,8 @@ def _sources(paths: list[Path]) -> list[Source]:
 
         if any(map(is_section, dicoms)):
             return [Source(tuple(dicoms))]
-        pictures += filter(has_image, dicoms)
-    return [Source((file,)) for file in sorted(pictures)]
+        images += filter(has_image, dicoms)
+    return [Source((file,)) for file in sorted(images)]
 
 
 def _existing(folder: Path, cell: str) -> list[Path]:

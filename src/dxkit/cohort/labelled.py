@@ -69,7 +69,7 @@ def read_cohort(table: Table, recipe: Recipe, problems: Problems) -> Cohort:
         codes = categories.encode(cells, classes)[0]
         with problems:
             positive = categories.choose_positive(classes, codes[codes >= 0], recipe.positive)
-    inputs = tuple(columns.features), tuple(columns.pictures)
+    inputs = tuple(columns.features), tuple(columns.images)
     label_type = LABEL_TYPES.get(table.kinds.get(columns.label or "", ""), "text")
     schema = Schema(
         classes, positive, *inputs, columns.masks, tuple(columns.vectors), label_type=label_type

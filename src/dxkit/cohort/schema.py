@@ -24,9 +24,9 @@ class Schema(msgspec.Struct, frozen=True):
     classes: tuple[str, ...]
     positive: str | None
     features: tuple[Feature, ...]
-    pictures: tuple[str, ...]
+    images: tuple[str, ...] = msgspec.field(name="pictures")
     masks: dict[str, str] = {}
-    """The column of masks for each column of pictures that has one."""
+    """The column of masks for each column of images that has one."""
     vectors: tuple[str, ...] = ()
     """Columns that hold embeddings made elsewhere."""
     measured: tuple[str, ...] = ()
@@ -44,7 +44,7 @@ class Schema(msgspec.Struct, frozen=True):
     @property
     def blocks(self) -> list[str]:
         """The inputs that count as one column each."""
-        return [*self.pictures, *self.vectors, *self.measured]
+        return [*self.images, *self.vectors, *self.measured]
 
     @property
     def inputs(self) -> list[str]:

@@ -36,7 +36,7 @@ def read_vector_files(
 def join_embeddings(table: Table, source: TableSource) -> None:
     """Add the vectors of a file that has a row for each of the table's, as `embed` writes it.
 
-    A column of vectors replaces a column of pictures that has its name.
+    A column of vectors replaces a column of images that has its name.
     """
     if isinstance(source, str | Path) and Path(source).suffix.lower() in VECTOR_SUFFIXES:
         name, vectors = Path(source).name, _arrays(Path(source))

@@ -67,7 +67,7 @@ def check(
     cluster: str | None = None,
     **settings: Any,
 ) -> Check:
-    """Read a table and all its pictures as `dxkit.fit` would, with its options, and audit them.
+    """Read a table and all its images as `dxkit.fit` would, with its options, and audit them.
 
     It passes what `fit` accepts. Only weights that are not on disk yet cannot be tried, and a
     note says so.

@@ -16,8 +16,8 @@ from dxkit.io.table import write_csv
 from dxkit.study.study import Study, require_free
 
 SYNTHETIC = "Synthetic data, from no real patient. These results say nothing about real diagnosis."
-PICTURES, ENCODER, SEGMENTER, CURVE = (
-    "synthetic-pictures",
+IMAGES, ENCODER, SEGMENTER, CURVE = (
+    "synthetic-images",
     "encoder.dxkit",
     "glomeruli.dxkit",
     "curve",
@@ -36,9 +36,9 @@ class _Place:
     """In place of each command's own."""
 
     @property
-    def pictures(self) -> Path:
-        (self.out / PICTURES).mkdir(parents=True, exist_ok=True)
-        return self.out / PICTURES
+    def images(self) -> Path:
+        (self.out / IMAGES).mkdir(parents=True, exist_ok=True)
+        return self.out / IMAGES
 
     def table(self, frame: pd.DataFrame, name: str = COHORT) -> Path:
         write_csv(frame, self.out / name)
@@ -68,8 +68,8 @@ def _effusion(place: _Place) -> Study:
 def _xray(place: _Place) -> Study:
     from dxkit.datasets.radiographs import pneumonia_cohort
 
-    archive = place.table(pneumonia_cohort(place.pictures, 256, 1)[["image", "report"]], FURTHER)
-    cohort = place.table(pneumonia_cohort(place.pictures, 180, 2).drop(columns="report"))
+    archive = place.table(pneumonia_cohort(place.images, 256, 1)[["image", "report"]], FURTHER)
+    cohort = place.table(pneumonia_cohort(place.images, 180, 2).drop(columns="report"))
     start: dict[str, Any] = {"encoder": place.encoder, "image_size": 128, "epochs": 4}
     encoder = dxkit.pretrain(
         archive, out=place.out / ENCODER, reports="report", **start, **place.options
@@ -89,7 +89,7 @@ def _biomarker(place: _Place) -> Study:
     from dxkit.datasets.radiographs import biomarker_cohort
 
     brief = {"epochs": 2, "folds": 3}
-    cohort = place.table(biomarker_cohort(place.pictures, 180, 3))
+    cohort = place.table(biomarker_cohort(place.images, 180, 3))
     label = {"label": "NTproBNP > 400", "regress": True}
     return place.fit(cohort, recipe="biomarker", mask="mask", **label, **brief)
 
@@ -99,12 +99,12 @@ def _stains(place: _Place) -> Study:
     from dxkit.datasets.stains import outlined_fields, stain_cohort
 
     outlined, segmenter = (
-        place.table(outlined_fields(place.pictures, 40, 1), FURTHER),
+        place.table(outlined_fields(place.images, 40, 1), FURTHER),
         place.out / SEGMENTER,
     )
     backbone = place.encoder or BACKBONE
     dxkit.segment.fit(outlined, out=segmenter, encoder=backbone, steps=80, **place.options)
-    cohort = place.table(stain_cohort(place.pictures, 150, 2))
+    cohort = place.table(stain_cohort(place.images, 150, 2))
     return place.fit(cohort, recipe="ada-ccf", mask=segmenter, baseline="grade", image_size=64)
 
 
@@ -112,7 +112,7 @@ def _ct(place: _Place) -> Study:
     from dxkit.datasets.chests import ct_cohort
 
     return place.fit(
-        place.table(ct_cohort(place.pictures, 75, 1)), mask="auto-generous", image_size=128
+        place.table(ct_cohort(place.images, 75, 1)), mask="auto-generous", image_size=128
     )
 
 
@@ -157,7 +157,7 @@ def demo(
         raise InputError(f"There is no demo `{name}`. {suggestion(name, DEMOS)}")
     refuse_idle({"encoder": encoder}, {Need.IMAGES: name not in OF_TABLES})
     require_free(Path(out), overwrite)
-    own = (REAL, COHORT, EXTERNAL, FURTHER, PICTURES, ENCODER, SEGMENTER, CURVE)
+    own = (REAL, COHORT, EXTERNAL, FURTHER, IMAGES, ENCODER, SEGMENTER, CURVE)
     require_unused(Path(out), own, overwrite)
     options = {"overwrite": overwrite, "jobs": jobs}
     return DEMOS[name](_Place(Path(out), options, None if encoder is None else str(encoder)))

@@ -1,11 +1,11 @@
-"""`embed`: the vectors of a table's pictures, for use elsewhere."""
+"""`embed`: the vectors of a table's images, for use elsewhere."""
 
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from dxkit.cohort.unlabelled import read_pictures
+from dxkit.cohort.unlabelled import read_images
 from dxkit.core.errors import Problems
 from dxkit.core.machine import Machine
 from dxkit.core.options import SETTINGS_OF, asked_for
@@ -29,7 +29,7 @@ def embed(
     cluster: str | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
-    """Encode every picture column of a table. It needs no labels.
+    """Encode every image column of a table. It needs no labels.
 
     The options are those of `dxkit.fit`; `out` is a Parquet file.
 
@@ -37,7 +37,7 @@ def embed(
     -------
     pandas.DataFrame
         One row for each row of the table: `row`, `patient` if there is one, and for each
-        picture column a column of that name with a float32 vector, or None for an empty cell.
+        image column a column of that name with a float32 vector, or None for an empty cell.
 
     Examples
     --------
@@ -50,7 +50,7 @@ def embed(
     if out is not None:
         require_output(Path(out), table)
     source = read_table(table, chosen.sheet)
-    cases = read_pictures(source, chosen, problems)
+    cases = read_images(source, chosen, problems)
     if chosen.patient and chosen.patient != "none" and not source.find(chosen.patient):
         problems.add(source.absent(chosen.patient, "--patient"))
     reader.refuse_idle(options, table, cases)

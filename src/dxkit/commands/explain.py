@@ -37,7 +37,7 @@ class Reasons:
     """`class`, `probability` and `baseline`; and `finding`, where there are several."""
     columns: list[dict[str, Any]]
     """`column`, `value` and `contribution`."""
-    pictures: list[dict[str, Any]]
+    images: list[dict[str, Any]]
     """`input`, `item`, `log_odds` and, for those with saliency, `method` and `overlay`."""
 
 
@@ -72,19 +72,19 @@ class Reasoner:
             {"column": name, "value": _shown(cases, own, name, case), "contribution": float(step)}
             for name, step in zip(schema.columns, steps[:, n], strict=True)
         ]
-        pictures = []
+        images = []
         for name, explainer in self._explainers.items():
             explained, shares = explainer(cases.files[name][case], own, n)
             drawn = {one.item.title: one for one in explained}
             for title in sorted(shares, key=lambda title: -shares[title]):
-                pictures.append(row := {"input": name, "item": title, "log_odds": shares[title]})
+                images.append(row := {"input": name, "item": title, "log_odds": shares[title]})
                 if one := drawn.get(title):
                     side = int(np.clip(max(one.item.backdrop.size), overlays.SIDE, LARGEST_SIDE))
                     overlay = overlays.with_saliency(
                         one.item.backdrop, one.heat, one.item.box, side
                     )
                     row |= {"method": one.method, "overlay": overlay}
-        return Reasons(about, columns, pictures)
+        return Reasons(about, columns, images)
 
 
 @takes(OF_A_MODEL, trained=True)
@@ -97,7 +97,7 @@ def explain(
     overwrite: bool = False,
     **options: Any,
 ) -> pd.DataFrame:
-    """Split each case's probability among its columns, and draw saliency on its pictures.
+    """Split each case's probability among its columns, and draw saliency on its images.
 
     The options are those of `dxkit.predict`; `out` is a folder, without which nothing is drawn.
     The class explained is the positive one, or else the predicted one.
@@ -154,12 +154,12 @@ def explain(
                 shown.append(
                     _on_page(reasoners[n].model, *read[n], case, reasons) | {"flags": flags[case]}
                 )
-            for number, picture in enumerate(reasons.pictures, 1):
-                if overlay := picture.pop("overlay", None):
-                    picture["file"] = f"saliency/{case}{f'-{n + 1}' * bool(n)}_{number}.png"
+            for number, image in enumerate(reasons.images, 1):
+                if overlay := image.pop("overlay", None):
+                    image["file"] = f"saliency/{case}{f'-{n + 1}' * bool(n)}_{number}.png"
                     (folder / "saliency").mkdir(exist_ok=True)
-                    overlay.save(folder / picture["file"], compress_level=1)
-                items.append({k: v for k, v in reasons.about.items() if k != "baseline"} | picture)
+                    overlay.save(folder / image["file"], compress_level=1)
+                items.append({k: v for k, v in reasons.about.items() if k != "baseline"} | image)
         write_csv(result := pd.DataFrame(rows), folder / "contributions.csv")
         if items:
             write_csv(pd.DataFrame(items), folder / "saliency.csv")
@@ -180,14 +180,14 @@ def captioned(reasons: Reasons) -> list[dict[str, str]]:
     """The overlays, for a page."""
     return [
         {"image": overlays.as_url(one["overlay"]), "caption": _caption(one)}
-        for one in reasons.pictures
+        for one in reasons.images
         if "overlay" in one
     ]
 
 
-def _caption(picture: dict[str, Any]) -> str:
-    item = f", {picture['item']} ({picture['log_odds']:+.2f} log odds)" if picture["item"] else ""
-    return f"{picture['input']}{item}: {picture['method']}"
+def _caption(image: dict[str, Any]) -> str:
+    item = f", {image['item']} ({image['log_odds']:+.2f} log odds)" if image["item"] else ""
+    return f"{image['input']}{item}: {image['method']}"
 
 
 def _shown(cases: Cases, own: dict[str, Matrix], name: str, case: int) -> str:
@@ -210,6 +210,6 @@ def _on_page(
         "about": reasons.about,
         "columns": ranked[:MOST_COLUMNS_ON_PAGE],
         "rest": [one["contribution"] for one in ranked[MOST_COLUMNS_ON_PAGE:]],
-        "pictures": captioned(reasons),
+        "images": captioned(reasons),
         "places": places,
     }

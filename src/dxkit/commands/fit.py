@@ -69,7 +69,7 @@ def fit(
     Raises
     ------
     InputError
-        Before any training, with every problem of the tables and their pictures.
+        Before any training, with every problem of the tables and their images.
 
     Examples
     --------

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from dxkit.cohort import categories
 from dxkit.cohort.labelled import MAX_CLASSES
 from dxkit.cohort.rules.labels import derive_label, findings_of, label_of
-from dxkit.cohort.unlabelled import read_pictures
+from dxkit.cohort.unlabelled import read_images
 from dxkit.core.arrays import Array
 from dxkit.core.errors import InputError, Problems, count, listing
 from dxkit.core.machine import Machine, is_first_process
@@ -25,7 +25,7 @@ from dxkit.images.spool import Spool, fill
 from dxkit.io.files import require_new
 from dxkit.io.table import Table, TableSource, read_table
 
-LEAST_PICTURES = 8
+LEAST_IMAGES = 8
 
 
 @takes(SETTINGS_OF["pretrain"])
@@ -61,7 +61,7 @@ def pretrain(
     require_new(out, overwrite, table)
     source = read_table(table, chosen.sheet)
     findings = _findings(source, chosen)
-    cases = read_pictures(source, chosen, problems, single=True)
+    cases = read_images(source, chosen, problems, single=True)
     problems.raise_any()
     ((name, files),) = cases.files.items()
     labelled = np.isfinite(findings).sum(axis=1) > 0
@@ -69,7 +69,7 @@ def pretrain(
         log.info(note)
     if left := [n for n, own in enumerate(files) if not (own and labelled[n])]:
         rows = listing(cases.lines[left])
-        log.info("%s without a label or a picture: %s.", count(len(left), "row"), rows)
+        log.info("%s without a label or an image: %s.", count(len(left), "row"), rows)
     files = [own if known else [] for own, known in zip(files, labelled, strict=True)]
     reader = InputReader(replace(chosen, precision="f32"), machine)  # nothing is embedded here
     reader.refuse_idle(options, table, cases)
@@ -81,10 +81,8 @@ def pretrain(
         problems.raise_any()
         items = np.array([number for own in spooled.items for number in own], int)
         targets = findings.repeat([len(own) for own in spooled.items], axis=0)
-        if len(items) < LEAST_PICTURES or len(np.unique(np.nan_to_num(targets), axis=0)) < 2:
-            raise InputError(
-                f"Pre-training needs {LEAST_PICTURES} pictures, and labels that differ."
-            )
+        if len(items) < LEAST_IMAGES or len(np.unique(np.nan_to_num(targets), axis=0)) < 2:
+            raise InputError(f"Pre-training needs {LEAST_IMAGES} images, and labels that differ.")
         from dxkit.training.contrastive import Contrast
 
         digests = [digest for own in spooled.digests for digest in own]
@@ -93,7 +91,7 @@ def pretrain(
         contrast = Contrast(spool, items, targets, encoding, chosen)
         network = contrast.train(find_device(device), machine.jobs, checkpoint, run)
     if is_first_process():
-        how = f"pre-trained on {count(len(items), 'picture')} for {count(chosen.epochs, 'epoch')}"
+        how = f"pre-trained on {count(len(items), 'image')} for {count(chosen.epochs, 'epoch')}"
         write_encoder(replace(encoding.encoder, learned=network.learned(how, digests)), out)
         checkpoint.unlink(missing_ok=True)
     return out

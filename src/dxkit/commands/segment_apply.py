@@ -1,4 +1,4 @@
-"""`segment apply`: a mask file for each picture, and a table that points to them."""
+"""`segment apply`: a mask file for each image, and a table that points to them."""
 
 import io
 import os
@@ -12,16 +12,16 @@ import pandas as pd
 from PIL import Image
 
 from dxkit.cohort.cases import Cases
-from dxkit.cohort.files import looks_like_pictures
-from dxkit.cohort.unlabelled import read_pictures
-from dxkit.core.errors import Problems, UnreadablePictureError, count, noting_faults
+from dxkit.cohort.files import looks_like_images
+from dxkit.cohort.unlabelled import read_images
+from dxkit.core.errors import Problems, UnreadableImageError, count, noting_faults
 from dxkit.core.machine import Machine
 from dxkit.core.options import SETTINGS_OF, Need, asked_for, refuse_idle
 from dxkit.core.progress import log, track
 from dxkit.core.recipe import AUTO_MASKS, make_recipe
 from dxkit.core.signatures import takes
 from dxkit.features.inputs import report_faults
-from dxkit.images.opening import open_picture
+from dxkit.images.opening import open_image
 from dxkit.images.preparation.scans import LUNG_HU
 from dxkit.images.preparation.viewing import Viewer, read_scan
 from dxkit.images.runtime import open_runtime
@@ -58,7 +58,7 @@ def apply(
     cluster: str | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
-    """Write each picture's mask at its own size into the folder `out`.
+    """Write each image's mask at its own size into the folder `out`.
 
     Parameters
     ----------
@@ -83,13 +83,13 @@ def apply(
     require_unused(out, CONTENTS, overwrite)
     require_output(out / CONTENTS[-1], table)
     finder = AUTO_MASKS.get(str(segmenter)) or read_segmenter(Path(segmenter))
-    cases = read_pictures(read_table(table, recipe.sheet), recipe, problems, single=True)
+    cases = read_images(read_table(table, recipe.sheet), recipe, problems, single=True)
     problems.raise_any()
     ((name, files),) = cases.files.items()
     queue = [(case, n, source) for case, own in enumerate(files) for n, source in enumerate(own)]
     work = noting_faults(partial(_find, finder, machine))
     tasks = [(source, rank < SHOWN) for rank, (_, _, source) in enumerate(queue)]
-    done = track(machine.spread(work, tasks, 3), len(queue), "Segmenting", "pictures")
+    done = track(machine.spread(work, tasks, 3), len(queue), "Segmenting", "images")
 
     cells, faults, flagged, shown = [""] * len(cases), [], [], []
     with staged_folder(out, CONTENTS) as folder:
@@ -105,7 +105,7 @@ def apply(
             cells[case] = f"masks/{case}" if several else path
             (folder / path).parent.mkdir(exist_ok=True)
             (folder / path).write_bytes(found.content)
-            flagged += [(case, path, f"The picture {flag}.") for flag in found.flags]
+            flagged += [(case, path, f"The image {flag}.") for flag in found.flags]
             caption = ", ".join([f"Row {cases.lines[case]}", *found.flags])
             if len(flagged) <= 4 * SHOWN or not found.flags:
                 shown += [{"image": image, "caption": caption} for image in found.overlays]
@@ -127,12 +127,12 @@ def _find(finder: Segmenter | str, machine: Machine, task: tuple[Source, bool]) 
     source, show = task
     if isinstance(finder, str):
         return _find_lungs(finder, source, show)
-    picture = open_picture(source, finder.channel)[1]
-    mask = finder(picture, open_runtime(finder, machine.device, machine.jobs))
+    image = open_image(source, finder.channel)[1]
+    mask = finder(image, open_runtime(finder, machine.device, machine.jobs))
     visible = mask * np.uint8(255 if len(finder.structures) == 1 else 1)
     Image.fromarray(visible).save(buffer := io.BytesIO(), "PNG", compress_level=3)
     flags = finder.doubts(mask)
-    drawn = [overlays.as_url(overlays.with_mask(picture, mask))] if show or flags else []
+    drawn = [overlays.as_url(overlays.with_mask(image, mask))] if show or flags else []
     return _Found(buffer.getvalue(), ".png", flags, drawn)
 
 
@@ -140,7 +140,7 @@ def _find_lungs(kind: str, source: Source, show: bool) -> _Found:
     from dxkit.io.nifti import as_nifti
 
     if not source.is_volume:
-        raise UnreadablePictureError("is no CT volume. For pictures, train a segmenter")
+        raise UnreadableImageError("is no CT volume. For images, train a segmenter")
     volume, mask = read_scan(source.load(), kind)
     assert mask is not None
     flags = volume.flags + ["shows no lungs"] * (not mask.any())
@@ -160,7 +160,7 @@ def _rebased(cases: Cases, out: Path) -> pd.DataFrame:
     start = Path(os.path.relpath(table.folder.resolve(), out.resolve()))
     columns = {name: table.text(name) for name in table.columns if name != table.find("mask")}
     for name, cells in columns.items():
-        if name in cases.files or looks_like_pictures(table, name):
+        if name in cases.files or looks_like_images(table, name):
             paths = (start / cell.replace("\\", "/") for cell in cells)
             cells[:] = [
                 "" if is_missing(c) else p.as_posix() for c, p in zip(cells, paths, strict=True)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from dxkit.cohort.columns import patient_column
 from dxkit.cohort.groups import link
-from dxkit.cohort.unlabelled import read_pictures
+from dxkit.cohort.unlabelled import read_images
 from dxkit.core.arrays import Array
 from dxkit.core.errors import InputError, Problems, count, listing, noting_faults
 from dxkit.core.machine import Machine
@@ -25,7 +25,7 @@ from dxkit.features.inputs import report_faults
 from dxkit.images.encoders import weights
 from dxkit.images.encoders.weights import Learned
 from dxkit.images.encoding import SAMPLE, choose_channel, survey
-from dxkit.images.opening import open_picture
+from dxkit.images.opening import open_image
 from dxkit.images.preparation.item import Setting
 from dxkit.images.runtime import find_device, open_runtime
 from dxkit.images.segmentation.segmenter import Segmenter, working_pixels
@@ -50,14 +50,14 @@ class Segmentation:
     """What `dxkit.segment.fit` returns. Print it to read it."""
 
     dice: dict[str, Estimate]
-    """For each structure, the mean over held-out pictures."""
+    """For each structure, the mean over held-out images."""
     trained_on: int
     tested_on: int
     report: Path
 
     def __str__(self) -> str:
         scores = [f"Dice of {name}: {interval(one)}" for name, one in self.dice.items()]
-        sizes = f"Trained on {count(self.trained_on, 'picture')}, tested on {self.tested_on:,}"
+        sizes = f"Trained on {count(self.trained_on, 'image')}, tested on {self.tested_on:,}"
         return "\n".join([f"{sizes} of other patients.", *scores])
 
 
@@ -83,7 +83,7 @@ def fit(
     mask
         The column of masks. Each value above 0 is a structure.
     steps
-        Batches of 8 pictures to train on.
+        Batches of 8 images to train on.
     encoder
         The convolutional timm model under the U-Net.
 
@@ -104,13 +104,13 @@ def fit(
         require_new(path, overwrite, table)
     if steps < 1 or recipe.image_size % 32:
         raise InputError("--steps must be at least 1, and --image-size a multiple of 32.")
-    cases = read_pictures(read_table(table, recipe.sheet), recipe, problems, single=True)
+    cases = read_images(read_table(table, recipe.sheet), recipe, problems, single=True)
     patient = patient_column(cases.numbers, recipe, problems)
     problems.raise_any()
     ((name, files),) = cases.files.items()
     pairs = [(case, source) for case, own in enumerate(files) for source in own if source.mask]
     if left := sorted(set(range(len(cases))) - {case for case, _ in pairs}):
-        log.info("Left out, without a picture or a mask: row %s.", listing(cases.lines[left]))
+        log.info("Left out, without an image or a mask: row %s.", listing(cases.lines[left]))
     sources, owners = [source for _, source in pairs], np.array([case for case, _ in pairs], int)
     reader = _Examples(name, sources, recipe, machine)
 
@@ -126,7 +126,7 @@ def fit(
         patients = pd.factorize(np.array([plain(name) for name in ids[owners]]))[0]
         groups = link(patients, [digests[:, None].tolist()])
         if len(set(groups)) < 2:
-            raise InputError("A U-Net needs the pictures and masks of at least two patients.")
+            raise InputError("A U-Net needs the images and masks of at least two patients.")
         held = assign_folds(groups * 0, groups, recipe.folds, recipe.seed) == 0
         segmenter = _train(reader, spool, numbers[~held], digests[~held].tolist(), steps)
     write_archive(segmenter, out)
@@ -161,19 +161,19 @@ def _caption(line: int, dice: Array) -> str:
 
 
 class _Examples:
-    """How this table's pictures and masks are read, settled on a sample of them."""
+    """How this table's images and masks are read, settled on a sample of them."""
 
     def __init__(self, name: str, sources: list[Source], recipe: Recipe, machine: Machine) -> None:
         from dxkit.training.unet import plan
 
         if not sources:
-            raise InputError("No row has both a picture and a mask.")
+            raise InputError("No row has both an image and a mask.")
         self.recipe, self.machine, self.channel = recipe, machine, None
         sample, asked = (
             sources[:: max(1, len(sources) // SAMPLE)],
             recipe.for_input("channel", name),
         )
-        with suppress(*[] if asked else [InputError]):  # pictures in full colour stay so
+        with suppress(*[] if asked else [InputError]):  # images in full colour stay so
             self.channel = choose_channel(name, asked, sample, machine)
         values = survey(lambda s: np.unique(read_mask(s.load().mask[0])), sources, machine)
         self.levels = find_levels(values)
@@ -182,28 +182,28 @@ class _Examples:
         self.size = recipe.image_size or self.size
 
     def open(self, source: Source) -> tuple[str, Any, Any]:
-        loaded, picture = open_picture(source, self.channel)
-        return loaded.digest, picture, Setting(0).mask_of(loaded, picture, self.levels)[0]
+        loaded, image = open_image(source, self.channel)
+        return loaded.digest, image, Setting(0).mask_of(loaded, image, self.levels)[0]
 
     def add(self, source: Source, spool: Spool) -> tuple[str, int]:
-        digest, picture, mask = self.open(source)
-        pixels = working_pixels(picture, self.size, self.scale)
+        digest, image, mask = self.open(source)
+        pixels = working_pixels(image, self.size, self.scale)
         return digest, spool.add(np.dstack([pixels, fit_mask(mask, pixels.shape[1::-1])]))
 
     def dice(self, segmenter: Segmenter, source: Source) -> list[float]:
-        """At the picture's own size. Where both masks are empty, they agree."""
+        """At the image's own size. Where both masks are empty, they agree."""
         _, truth, found = self._both(segmenter, source)
         pairs = [(truth == n, found == n) for n in range(1, len(self.names) + 1)]
         return [2 * (a & b).sum() / total if (total := a.sum() + b.sum()) else 1 for a, b in pairs]
 
     def overlay(self, segmenter: Segmenter, source: Source) -> str:
-        picture, truth, found = self._both(segmenter, source)
-        return overlays.as_url(overlays.with_mask(picture, found, truth))
+        image, truth, found = self._both(segmenter, source)
+        return overlays.as_url(overlays.with_mask(image, found, truth))
 
     def _both(self, segmenter: Segmenter, source: Source) -> tuple[Any, Array, Array]:
-        _, picture, truth = self.open(source)
+        _, image, truth = self.open(source)
         runtime = open_runtime(segmenter, self.machine.device, self.machine.jobs)
-        return picture, truth, segmenter(picture, runtime)
+        return image, truth, segmenter(image, runtime)
 
 
 def _train(
@@ -226,6 +226,6 @@ def _train(
             find_device(machine.device),
             recipe.precision,
         )
-    learned = Learned.of(state, f"trained on {count(len(numbers), 'picture')}", digests)
+    learned = Learned.of(state, f"trained on {count(len(numbers), 'image')}", digests)
     geometry = reader.size, reader.scale, reader.channel
     return Segmenter(architecture, arguments, learned, *geometry, structures)

@@ -29,8 +29,8 @@ class InputError(ValueError):
         return "\n  - ".join([f"{len(self.problems)} problems:", *self.problems])
 
 
-class UnreadablePictureError(Exception):
-    """A file is not a whole picture. The message completes "the file ..."."""
+class UnreadableImageError(Exception):
+    """A file is not a whole image. The message completes "the file ..."."""
 
 
 @contextmanager
@@ -38,11 +38,11 @@ def reading(kind: str) -> Iterator[None]:
     """Turn a decoder's failure into a fault of the file. Decoders have no common error."""
     try:
         yield
-    except UnreadablePictureError:
+    except UnreadableImageError:
         raise
     except Exception as error:
         reason = " ".join(str(error).split())[:160]
-        raise UnreadablePictureError(f"is {kind} that cannot be read ({reason})") from None
+        raise UnreadableImageError(f"is {kind} that cannot be read ({reason})") from None
 
 
 def noting_faults(work: Callable[[T], U]) -> Callable[[T], U | str]:
@@ -51,7 +51,7 @@ def noting_faults(work: Callable[[T], U]) -> Callable[[T], U | str]:
     def attempt(source: T) -> U | str:
         try:
             return work(source)
-        except UnreadablePictureError as error:
+        except UnreadableImageError as error:
             return str(error)
 
     return attempt

@@ -104,7 +104,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
         int, _help("side in pixels that the encoder sees; 0 chooses", ge=0, le=2048)
     ] = 0
     pooling: Annotated[
-        Literal["depths", "last"], _help("describe a picture by many layers, or by the last")
+        Literal["depths", "last"], _help("describe an image by many layers, or by the last")
     ] = "depths"
     precision: Annotated[
         Literal["auto", "f32"], _help("auto uses 16 bits where they agree with f32")
@@ -112,7 +112,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
 
     tune: Annotated[bool, _help("fine-tune the encoder, which takes far longer")] = False
     epochs: Annotated[
-        int, _help("most passes over the pictures when a network trains", ge=1, le=10_000)
+        int, _help("most passes over the images when a network trains", ge=1, le=10_000)
     ] = 12
     layers: Annotated[
         float, _help("share of the encoder's layers that learn, from the top", gt=0, le=1)
@@ -140,7 +140,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     ] = ()
     saliency: Annotated[
         Literal["quick", "xrai", "gradients", "none"],
-        _help("how pictures are explained; none keeps all pictures out of the report"),
+        _help("how images are explained; none keeps all images out of the report"),
     ] = "quick"
     audit: Annotated[bool, _help("look for leaks, shortcuts and shift")] = True
 

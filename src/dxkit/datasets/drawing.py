@@ -1,4 +1,4 @@
-"""Shapes and textures for the synthetic pictures."""
+"""Shapes and textures for the synthetic images."""
 
 import numpy as np
 from scipy import ndimage
@@ -7,7 +7,7 @@ from dxkit.core.arrays import Array
 
 
 def ellipse(shape: tuple[int, ...], centre: object, radii: object) -> Array:
-    """The squared distance from a centre, which is 1 on the outline. The picture spans −1 to 1."""
+    """The squared distance from a centre, which is 1 on the outline. The image spans −1 to 1."""
     axes = np.meshgrid(
         *(np.linspace(-1, 1, n, dtype="f4") for n in shape), indexing="ij", sparse=True
     )

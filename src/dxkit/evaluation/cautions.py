@@ -43,17 +43,17 @@ def of_cohort(data: Prepared) -> Iterator[Caution]:
         yield Caution(
             code="identical-cases",
             text=f"{count(len(copies), 'case')} belong to different patients who share a "
-            f"row, a picture or a copy of one (rows {rows}). {outcome}",
+            f"row, an image or a copy of one (rows {rows}). {outcome}",
         )
     doubted: dict[tuple[str, str], list[int]] = {}
-    for name in cohort.schema.pictures:
+    for name in cohort.schema.images:
         for line, sights in zip(cohort.cases.lines, data.matrices[name].sights, strict=True):
             for flag in {flag.partition(":")[0] for sight in sights for flag in sight.flags}:
                 doubted.setdefault((name, flag), []).append(line)
     for (name, flag), lines in doubted.items():
         yield Caution(
             code="doubtful-pictures",
-            text=f"In {count(len(lines), 'case')}, a picture in `{name}` {flag} (rows "
+            text=f"In {count(len(lines), 'case')}, an image in `{name}` {flag} (rows "
             f"{listing(lines)}).",
         )
     if blank := int((~np.any([m.present for m in data.matrices.values()], axis=0)).sum()):

@@ -29,9 +29,9 @@ def describe(cohort: Cohort, matrices: Mapping[str, Matrix]) -> dict[str, Any]:
         else:
             row["quartiles"] = [_quartiles(values[stratum]) for stratum in strata]
         features.append(row)
-    for name in (*schema.pictures, *schema.vectors):
+    for name in (*schema.images, *schema.vectors):
         present = matrices[name].present
-        levels = {"with a picture" if name in schema.pictures else "with a vector": counts(present)}
+        levels = {"with an image" if name in schema.images else "with a vector": counts(present)}
         features.append({"name": name, "missing": counts(~present), "levels": levels})
     return {
         "table": table.name,

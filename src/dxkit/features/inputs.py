@@ -34,7 +34,7 @@ class Matrix:
 
     values: Array
     sights: list[list[Sight]] = field(default_factory=list)
-    """For pictures, what was seen in each of a case's files."""
+    """For images, what was seen in each of a case's files."""
     items: list[Array] = field(default_factory=list)
     """The vectors of each case's slices or objects, where these are scored one by one."""
 
@@ -44,7 +44,7 @@ class Matrix:
 
     @cached_property
     def present(self) -> Array:
-        if not self.values.shape[1]:  # the pictures were only checked
+        if not self.values.shape[1]:  # the images were only checked
             return np.array([bool(case) for case in self.sights])
         return np.asarray(~np.isnan(self.values[:, :1] if self.sights else self.values).all(axis=1))
 
@@ -59,7 +59,7 @@ class InputReader:
     Parameters
     ----------
     encodings
-        How each picture column is encoded. One that is not given is settled on the first
+        How each image column is encoded. One that is not given is settled on the first
         cases that are read, and then holds for later ones.
     """
 
@@ -72,7 +72,7 @@ class InputReader:
     def read(self, cases: Cases, problems: Problems, check_only: bool = False) -> dict[str, Matrix]:
         """Every input of the cases.
 
-        If the table has problems already, pictures are only checked, which is quicker and
+        If the table has problems already, images are only checked, which is quicker and
         still lets the user see everything that is wrong at once.
         """
         matrices = {MEASUREMENTS: Matrix(cases.values)} if cases.values.shape[1] else {}

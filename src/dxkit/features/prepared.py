@@ -20,7 +20,7 @@ from dxkit.core.arrays import Array
 from dxkit.core.errors import InputError, Problems, listing
 from dxkit.core.recipe import Recipe
 from dxkit.features.inputs import InputReader, Matrix
-from dxkit.images.copies import picture_marks
+from dxkit.images.copies import image_marks
 from dxkit.images.encoders.weights import resolve
 from dxkit.images.encoding import NO_ENCODER
 from dxkit.io.table import Table, TableSource, read_table
@@ -40,7 +40,7 @@ class Prepared:
 
     @cached_property
     def groups(self) -> Array:
-        """Patients, joined where they share a row or a picture."""
+        """Patients, joined where they share a row or an image."""
         return link(self.cohort.patients, self.marks)
 
     @property
@@ -140,7 +140,7 @@ def read_inputs(
     _mark_copies(sets, problems)
     if not problems and len(set(training.groups)) < MIN_PATIENTS:
         problems.add(
-            f"{training.cohort.cases.table.name}: so many patients share an identical picture that "
+            f"{training.cohort.cases.table.name}: so many patients share an identical image that "
             f"fewer than {MIN_PATIENTS} independent ones remain. Empty any placeholder’s cells."
         )
 
@@ -189,24 +189,24 @@ def _refuse_borrowed(data: Prepared, reader: InputReader, problems: Problems) ->
         for who, learned in (("encoder", encoder.learned), ("segmenter", segmenter)):
             if learned and (seen := learned.among(data.matrices[name].digests)):
                 problems.add(
-                    f"{cases.table.at(cases.rows[seen], name)} points to pictures that the {who} "
+                    f"{cases.table.at(cases.rows[seen], name)} points to images that the {who} "
                     "was trained on, so they cannot test it. Remove these patients from one table."
                 )
 
 
 def _mark_copies(sets: list[Prepared], problems: Problems) -> None:
-    """Find copies within each cohort, and refuse any picture that the two share."""
+    """Find copies within each cohort, and refuse any image that the two share."""
     sights = [
         [sight for matrix in data.matrices.values() if matrix.sights for sight in matrix.sights[n]]
         for data in sets
         for n in range(len(data.cohort.cases))
     ]
-    marks, size = picture_marks(sights), len(sets[0].cohort.cases)
+    marks, size = image_marks(sights), len(sets[0].cohort.cases)
     for data, own in zip(sets, (marks[:size], marks[size:]), strict=False):
         data.marks = [row_marks(data.cohort.cases.values), own]
     if shared := in_both(marks, size):
         cases = sets[1].cohort.cases
         problems.add(
-            f"{cases.table.name}, row {listing(cases.lines[shared])}: the same pictures, or copies "
+            f"{cases.table.name}, row {listing(cases.lines[shared])}: the same images, or copies "
             "of them, are also in the training table. Remove these cases from one."
         )

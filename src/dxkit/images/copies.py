@@ -1,4 +1,4 @@
-"""Finding the same picture twice, though it was resized, compressed again or brightened."""
+"""Finding the same image twice, though it was resized, compressed again or brightened."""
 
 from collections.abc import Hashable, Sequence
 
@@ -12,16 +12,16 @@ LIKENESS = 0.9
 APART = 3
 """At least so many times nearer must two copies be to each other than to the rest."""
 MOST_COPIES = 5
-LEAST_PICTURES = 8
+LEAST_IMAGES = 8
 BLOCK = 1024
 
 
-def picture_marks(cases: Sequence[Sequence[Sight]]) -> list[list[Hashable]]:
-    """For each case, marks that it shares with the cases that have a copy of its picture."""
+def image_marks(cases: Sequence[Sequence[Sight]]) -> list[list[Hashable]]:
+    """For each case, marks that it shares with the cases that have a copy of its image."""
     marks: list[list[Hashable]] = [[sight.digest for sight in case] for case in cases]
     distinct = {sight.digest: sight for case in cases for sight in case}
     digests = list(distinct)
-    if len(digests) < LEAST_PICTURES:
+    if len(digests) < LEAST_IMAGES:
         return marks
     shared: dict[str, list[Hashable]] = {}
     for pair in near_copies(thumbnails([sight.thumbnail for sight in distinct.values()])):
@@ -46,7 +46,7 @@ def near_copies(small: Array) -> list[tuple[int, int]]:
         likeness = detail[start : start + BLOCK] @ detail[: start + BLOCK].T
         rows, columns = np.nonzero(likeness > LIKENESS)
         earlier = columns < start + rows
-        if earlier.sum() <= MOST_COPIES * len(likeness):  # more, and the pictures are simply plain
+        if earlier.sum() <= MOST_COPIES * len(likeness):  # more, and the images are simply plain
             pairs = zip(rows[earlier].tolist(), columns[earlier].tolist(), strict=True)
             best += [(likeness[a, b], b, start + a) for a, b in pairs]
     # Not the very nearest others, which may be further copies.
@@ -55,6 +55,6 @@ def near_copies(small: Array) -> list[tuple[int, int]]:
     others, sample = np.zeros(len(detail)), np.arange(0, len(detail), max(1, len(detail) // 64))
     for block in blocks(np.r_[sample, suspects]):
         others[block] = np.partition(detail[block] @ detail.T, rank, axis=1)[:, rank]
-    # The more alike all the pictures are, the likelier it is that two come close by chance.
+    # The more alike all the images are, the likelier it is that two come close by chance.
     room = (1 - others.clip(np.median(others[sample]), 1)) ** 2.5 / APART - 1e-4
     return [(a, b) for alike, a, b in best if 1 - alike < room[[a, b]].min()]

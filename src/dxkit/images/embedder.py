@@ -1,4 +1,4 @@
-"""From picture files to one vector for each case, through the cache."""
+"""From image files to one vector for each case, through the cache."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from dxkit.core.arrays import Array
-from dxkit.core.errors import UnreadablePictureError
+from dxkit.core.errors import UnreadableImageError
 from dxkit.core.machine import Machine
 from dxkit.core.progress import track
 from dxkit.images.encoders import cache
@@ -21,7 +21,7 @@ from dxkit.images.runtime import open_runtime
 from dxkit.io.sources import Source
 
 AGREEMENT = 0.98
-TRIAL_PICTURES = 24
+TRIAL_IMAGES = 24
 THUMBNAIL = 32
 CHECKING_BATCH = 16
 SCANS_AT_ONCE = 3
@@ -49,7 +49,7 @@ class _Record(msgspec.Struct):
 
 @dataclass
 class Embedded:
-    """What became of each case's pictures."""
+    """What became of each case's images."""
 
     vectors: Array
     """The mean over a case's items; NaN for a case that has none."""
@@ -61,11 +61,11 @@ class Embedded:
 
 
 def choose_precision(sources: Sequence[Source], exact: Encoding, machine: Machine) -> Encoding:
-    """Take 16-bit arithmetic if the device has it, and it is faithful on these pictures."""
+    """Take 16-bit arithmetic if the device has it, and it is faithful on these images."""
     fast = open_runtime(exact.encoder, machine.device, machine.jobs).fast_precision
-    if fast is None or len(sources) < 4 * TRIAL_PICTURES:
+    if fast is None or len(sources) < 4 * TRIAL_IMAGES:
         return exact
-    trial = [[source] for source in sources[:: len(sources) // TRIAL_PICTURES][:TRIAL_PICTURES]]
+    trial = [[source] for source in sources[:: len(sources) // TRIAL_IMAGES][:TRIAL_IMAGES]]
     quick = msgspec.structs.replace(exact, precision=fast)
     truth, rounded = (embed(trial, encoding, machine).vectors for encoding in (exact, quick))
     usable = ~np.isnan(truth).any(axis=1)
@@ -102,7 +102,7 @@ def embed(
     result = Embedded(np.zeros((len(cases), 0), np.float32), [[] for _ in cases], [])
     counts = np.zeros(len(cases), np.float32)
     kept: list[list[Array]] = [[] for _ in cases]
-    progress = track(records, len(queue), "Checking" if checking else "Embedding", "pictures")
+    progress = track(records, len(queue), "Checking" if checking else "Embedding", "images")
     for (case, source), record in zip(queue, progress, strict=True):
         if isinstance(record, str):
             result.faults.append((case, source, record))
@@ -157,7 +157,7 @@ def _encode(encoding: Encoding, machine: Machine, sources: list[Source]) -> list
                     fresh[key] = record, own
                     del loaded
                     yield from ((own, item.pixels) for item in prepared.items if not checking)
-            except UnreadablePictureError as error:
+            except UnreadableImageError as error:
                 results.append(str(error))
 
     with ExitStack() as stack:
@@ -178,8 +178,8 @@ def _encode(encoding: Encoding, machine: Machine, sources: list[Source]) -> list
 
 
 def _sight(digest: str, prepared: Items) -> Sight:
-    def small(picture: Image.Image) -> bytes:
-        return picture.resize((THUMBNAIL,) * 2, Image.Resampling.BOX).convert("L").tobytes()
+    def small(image: Image.Image) -> bytes:
+        return image.resize((THUMBNAIL,) * 2, Image.Resampling.BOX).convert("L").tobytes()
 
     mask = prepared.mask
     inside = b"" if mask is None else small(Image.fromarray((mask > 0) * np.uint8(255)))

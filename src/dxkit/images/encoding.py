@@ -1,4 +1,4 @@
-"""How one column of pictures becomes vectors, and settling that on a training cohort."""
+"""How one column of images becomes vectors, and settling that on a training cohort."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from dxkit.core.arrays import Array
-from dxkit.core.errors import InputError, UnreadablePictureError, noting_faults
+from dxkit.core.errors import InputError, UnreadableImageError, noting_faults
 from dxkit.core.machine import Machine
 from dxkit.core.recipe import AUTO_MASKS, Recipe
 from dxkit.images.encoders.weights import USUAL_SIZE, Encoder
@@ -20,7 +20,7 @@ from dxkit.images.preparation.stains import Stain, read_field
 from dxkit.images.preparation.viewing import extent, read_scan
 from dxkit.images.runtime import open_runtime
 from dxkit.images.segmentation.segmenter import Segmenter, read_segmenter, working_pixels
-from dxkit.io.picture import REVISION, depth, white_level
+from dxkit.io.image import REVISION, depth, white_level
 from dxkit.io.planes import find_levels, read_mask, read_planes
 from dxkit.io.sources import Loaded, Source
 
@@ -42,7 +42,7 @@ class Encoding(msgspec.Struct, frozen=True):
     white: float
     precision: str
     agreement: float | None = None
-    """Mean centred cosine of 16-bit vectors with f32 on the trial pictures, if that was tried."""
+    """Mean centred cosine of 16-bit vectors with f32 on the trial images, if that was tried."""
     preparation: Whole | Anatomy | Stain | Scan | Slices = msgspec.field(default_factory=Whole)
     segmenter: Segmenter | None = None
 
@@ -53,17 +53,17 @@ class Encoding(msgspec.Struct, frozen=True):
 
     def prepare(self, source: Source, loaded: Loaded, machine: Machine) -> Items:
         if self.preparation.volumes and not source.is_volume:
-            raise UnreadablePictureError("is a picture, where the others are volumes")
+            raise UnreadableImageError("is an image, where the others are volumes")
         if not self.preparation.volumes and source.is_plainly_volume:
-            raise UnreadablePictureError("is a volume, where the others are pictures")
+            raise UnreadableImageError("is a volume, where the others are images")
         setting = Setting(self.encoder.size, self.white)
         if segmenter := self.segmenter:
 
-            def segment(picture: Image.Image) -> tuple[Array, list[str]]:
+            def segment(image: Image.Image) -> tuple[Array, list[str]]:
                 if self.encoder is NO_ENCODER:  # checking runs no network
-                    working_pixels(picture, segmenter.size, segmenter.scale)  # may refuse it
-                    return np.ones(picture.size[::-1], np.uint8), []
-                mask = segmenter(picture, open_runtime(segmenter, machine.device, machine.jobs))
+                    working_pixels(image, segmenter.size, segmenter.scale)  # may refuse it
+                    return np.ones(image.size[::-1], np.uint8), []
+                mask = segmenter(image, open_runtime(segmenter, machine.device, machine.jobs))
                 return mask, segmenter.doubts(mask)
 
             setting.segment = segment
@@ -87,7 +87,7 @@ def plan_encoding(
         return Encoding(NO_ENCODER, 0, "f32", preparation=scan)
     if form in FOR_VOLUMES or (mask in AUTO_MASKS and not in_column):
         option = f"--prepare {form}" if form in FOR_VOLUMES else f"--mask {mask}"
-        raise InputError(f"{option} is for CT volumes, and `{name}` holds flat pictures.")
+        raise InputError(f"{option} is for CT volumes, and `{name}` holds flat images.")
 
     segmenter = read_segmenter(Path(mask)) if Path(mask).is_file() and not in_column else None
     masked = bool(in_column or segmenter)
@@ -119,7 +119,7 @@ def usual_size(encoding: Encoding) -> int:
 
 
 def choose_channel(name: str, asked: str, sample: Sequence[Source], machine: Machine) -> int | None:
-    """The channel that was asked for, from 0; else the pictures' one colour; None for greys."""
+    """The channel that was asked for, from 0; else the images' one colour; None for greys."""
     colours = {"red": 0, "green": 1, "blue": 2}
     if asked:
         if asked.lower() in colours or (asked.isdecimal() and int(asked) > 0):
@@ -135,7 +135,7 @@ def choose_channel(name: str, asked: str, sample: Sequence[Source], machine: Mac
     total = np.sum([np.zeros(3), *survey(spreads, sample, machine)], axis=0)
     if np.isinf(total).any() or np.sort(total)[1] > 0.35 * total.max():
         raise InputError(
-            f"The pictures in `{name}` have several channels. Say which one holds the stain, "
+            f"The images in `{name}` have several channels. Say which one holds the stain, "
             f"as in --channel {name}=2."
         )
     return int(total.argmax()) if total.any() else None

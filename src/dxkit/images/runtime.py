@@ -48,7 +48,7 @@ class Runtime(Protocol):
     def __call__(self, pixels: list[Array], precision: str) -> Array: ...
 
     def outputs(self, pixels: Array) -> list[Array]:
-        """The result for one picture and the feature maps behind it, in f32."""
+        """The result for one image and the feature maps behind it, in f32."""
 
 
 _open: dict[tuple[object, ...], Runtime] = {}
@@ -97,7 +97,7 @@ def find_device(device: str) -> str:
 
 
 class OpenVino:
-    """One picture at a time on each core, which keeps a layer's output in the core's cache."""
+    """One image at a time on each core, which keeps a layer's output in the core's cache."""
 
     name = "OpenVINO"
     batch = 16

@@ -40,7 +40,7 @@ class Spool:
             return np.frombuffer(self._file.read(int(np.prod(shape))), np.uint8).reshape(shape)
 
     def batch(self, numbers: Iterable[int]) -> Array:
-        """Shape (pictures, size, size, channels), with one channel if all are grey."""
+        """Shape (images, size, size, channels), with one channel if all are grey."""
         return np.stack(np.broadcast_arrays(*(self[number] for number in numbers)))
 
     def __enter__(self) -> Self:

@@ -24,9 +24,9 @@ def contributions(
 ) -> tuple[Array, Array]:
     """The baseline probabilities, and what each column adds to them, of shape (columns, classes).
 
-    Each walk starts at a background case with no pictures and takes on this case's columns one
+    Each walk starts at a background case with no images and takes on this case's columns one
     by one. The contributions add up exactly to the prediction less the baseline. A column of
-    pictures is one step.
+    images is one step.
     """
     n_features = len(schema.features)
     n_columns = len(schema.columns)

@@ -63,7 +63,7 @@ def encoder_maps(
 
     def lay_out(title: str) -> dict[str, Any] | None:
         data, cases = sets[title]
-        if not (names := (*data.cohort.schema.pictures, *data.cohort.schema.vectors)):
+        if not (names := (*data.cohort.schema.images, *data.cohort.schema.vectors)):
             return None
         cases = cases[data.matrices[names[0]].present[cases]]
         cases = cases[:: max(1, -(-len(cases) // MOST_ON_MAP))]

@@ -1,10 +1,10 @@
-"""Decoding a picture file with Pillow, within the limit on its size."""
+"""Decoding an image file with Pillow, within the limit on its size."""
 
 import io
 
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from dxkit.core.errors import UnreadablePictureError
+from dxkit.core.errors import UnreadableImageError
 
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "JPEG2000", "GIF", "PPM")
 MAX_PIXELS = 80_000_000
@@ -13,25 +13,25 @@ STACK = "has several pages or channels. Choose one with --channel, or save one t
 
 
 def decode(content: bytes, least: int = 0) -> Image.Image:
-    """The picture, upright. A JPEG skips detail as long as `least` pixels a side remain.
+    """The image, upright. A JPEG skips detail as long as `least` pixels a side remain.
 
     `info["stored_size"]` is the width and height in the file.
     """
     try:
-        picture: Image.Image = Image.open(io.BytesIO(content), formats=FORMATS)
-        if picture.width * picture.height > MAX_PIXELS:
+        image: Image.Image = Image.open(io.BytesIO(content), formats=FORMATS)
+        if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
-        if picture.format in ("TIFF", "GIF") and getattr(picture, "n_frames", 1) > 1:
-            raise UnreadablePictureError(STACK)
-        picture.info["stored_size"] = picture.size
+        if image.format in ("TIFF", "GIF") and getattr(image, "n_frames", 1) > 1:
+            raise UnreadableImageError(STACK)
+        image.info["stored_size"] = image.size
         if least:
-            picture.draft(None, (least, least))
-        picture.load()
-        ImageOps.exif_transpose(picture, in_place=True)
+            image.draft(None, (least, least))
+        image.load()
+        ImageOps.exif_transpose(image, in_place=True)
     except UnidentifiedImageError:
-        raise UnreadablePictureError("is empty or is not a picture") from None
+        raise UnreadableImageError("is empty or is not an image") from None
     except Image.DecompressionBombError:
-        raise UnreadablePictureError(f"has more than {MAX_PIXELS:,} pixels") from None
+        raise UnreadableImageError(f"has more than {MAX_PIXELS:,} pixels") from None
     except (OSError, ValueError, SyntaxError, EOFError, TypeError) as error:
-        raise UnreadablePictureError(f"is damaged ({error})") from None
-    return picture
+        raise UnreadableImageError(f"is damaged ({error})") from None
+    return image

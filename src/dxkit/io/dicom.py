@@ -17,7 +17,7 @@ from pydicom.pixels.processing import (
 from pydicom.pixels.utils import get_j2k_parameters, pixel_array
 
 from dxkit.core.arrays import Array
-from dxkit.core.errors import UnreadablePictureError, reading
+from dxkit.core.errors import UnreadableImageError, reading
 from dxkit.io.decoding import BURNT_IN, decode
 
 # pydicom's own decoders for these are under the GPL, or are further packages.
@@ -41,11 +41,11 @@ def read_dicom(
     with reading("a DICOM file"):
         dataset = pydicom.dcmread(io.BytesIO(content))
         if "PixelData" not in dataset:
-            raise UnreadablePictureError("is a DICOM file without an image, or is cut short")
+            raise UnreadableImageError("is a DICOM file without an image, or is cut short")
         if int(dataset.get("NumberOfFrames") or 1) > 1:
-            raise UnreadablePictureError("has several frames, among files that are single images")
+            raise UnreadableImageError("has several frames, among files that are single images")
         if dataset.Rows * dataset.Columns > max_pixels:
-            raise UnreadablePictureError(f"has more than {max_pixels:,} pixels")
+            raise UnreadableImageError(f"has more than {max_pixels:,} pixels")
         if dataset.PhotometricInterpretation.startswith("MONOCHROME"):
             stored = _reduced(dataset, least) if least else None
             pixels = _greys(dataset, stored_values(dataset) if stored is None else stored)
@@ -89,7 +89,7 @@ def _frame(dataset: Dataset, index: int) -> bytes:
     frames = int(dataset.get("NumberOfFrames") or 1)
     frame = get_frame(dataset.PixelData, index, number_of_frames=frames)
     if b"\xff\xd9" not in frame[-8:]:  # the JPEG decoder would fill the rest with grey
-        raise UnreadablePictureError("is cut short")
+        raise UnreadableImageError("is cut short")
     return frame
 
 
@@ -112,15 +112,15 @@ def _reduced(dataset: Dataset, least: int) -> Array | None:
     stream = get_j2k_parameters(frame)
     if stream["is_signed"] or stream["precision"] != dataset.BitsStored:
         return None
-    picture: Any = Image.open(io.BytesIO(frame), formats=["JPEG2000"])
+    image: Any = Image.open(io.BytesIO(frame), formats=["JPEG2000"])
     # The decoder rounds the reduced size up, and Pillow would round it to the nearest.
-    picture._size = tuple(-(-side >> halvings) << halvings for side in picture.size)
-    picture.reduce = halvings
+    image._size = tuple(-(-side >> halvings) << halvings for side in image.size)
+    image.reduce = halvings
     try:
-        picture.load()
+        image.load()
     except OSError:  # the file has fewer resolutions
         return None
-    values = np.asarray(picture)
+    values = np.asarray(image)
     return values >> (8 * values.itemsize - dataset.BitsStored)
 
 

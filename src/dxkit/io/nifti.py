@@ -9,7 +9,7 @@ from isal import igzip
 from nibabel import orientations
 
 from dxkit.core.arrays import Array
-from dxkit.core.errors import UnreadablePictureError, reading
+from dxkit.core.errors import UnreadableImageError, reading
 from dxkit.io.volume import AIR_HU, Volume, oriented, require_size, rescaled
 
 MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
@@ -25,20 +25,20 @@ def read_nifti(content: bytes) -> Volume:
         header = _header(stream)
         shape = header.get_data_shape()
         if len(shape) < 3 or min(shape) < 1 or np.prod(shape[3:]) != 1:
-            raise UnreadablePictureError(
+            raise UnreadableImageError(
                 f"has the shape {shape}, and must be one volume of three axes"
             )
         require_size(shape)
         if header.get_data_dtype().kind not in "iuf":
-            raise UnreadablePictureError("holds colours or complex numbers")
+            raise UnreadableImageError("holds colours or complex numbers")
         if header.get_data_offset() > MOST_EXTENSION_BYTES:
-            raise UnreadablePictureError("has a header of more than 64 MB")
+            raise UnreadableImageError("has a header of more than 64 MB")
         stored = np.empty(shape[2::-1], header.get_data_dtype())
         stream.read(max(header.get_data_offset(), header.single_vox_offset) - stream.tell())
         target = stored.reshape(-1).view(np.uint8).data
         parts = (target[start : start + CHUNK] for start in range(0, len(target), CHUNK))
         if sum(map(stream.readinto, parts)) < len(target):
-            raise UnreadablePictureError("is cut short")
+            raise UnreadableImageError("is cut short")
         stream.read(1)  # at its end, gzip checks the checksum
         slope, intercept = header.get_slope_inter()
         values = rescaled(stored, slope or 1, intercept or 0)
@@ -59,7 +59,7 @@ def _header(stream: Any) -> Any:
         rest = stream.read(nibabel.Nifti2Header.sizeof_hdr - len(start))
         return nibabel.Nifti2Header(start + rest)
     if start[-4:-1] != b"n+1":
-        raise UnreadablePictureError("is empty or is not a NIfTI file")
+        raise UnreadableImageError("is empty or is not a NIfTI file")
     return nibabel.Nifti1Header(start)
 
 

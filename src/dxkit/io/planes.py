@@ -1,4 +1,4 @@
-"""Pictures as their stored numbers, for stains and masks, where the numbers are the meaning."""
+"""Images as their stored numbers, for stains and masks, where the numbers are the meaning."""
 
 import io
 
@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from dxkit.core.arrays import Array
-from dxkit.core.errors import UnreadablePictureError, reading
+from dxkit.core.errors import UnreadableImageError, reading
 from dxkit.io.decoding import MAX_PIXELS, decode
 
 TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -20,25 +20,25 @@ def read_planes(content: bytes) -> tuple[Array, bool]:
     """
     if content[:4] in TIFF_MAGIC:
         return _tiff(content)
-    picture = decode(content)
-    if is_deep_colour(picture, content):
+    image = decode(content)
+    if is_deep_colour(image, content):
         import imagecodecs
 
         with reading("a PNG file"):
             stored = imagecodecs.png_decode(content)
         return np.moveaxis(stored[..., : 3 if stored.shape[2] > 2 else 1], 2, 0), True
-    if picture.mode in ("P", "1") or len(picture.getbands()) > 1:
-        picture = picture.convert("RGB")
-    return np.moveaxis(np.atleast_3d(np.asarray(picture)), 2, 0), True
+    if image.mode in ("P", "1") or len(image.getbands()) > 1:
+        image = image.convert("RGB")
+    return np.moveaxis(np.atleast_3d(np.asarray(image)), 2, 0), True
 
 
-def is_deep_colour(picture: Image.Image, content: bytes) -> bool:
-    """Whether Pillow would keep only the upper 8 of a picture's 16 bits."""
-    if len(picture.getbands()) == 1:
+def is_deep_colour(image: Image.Image, content: bytes) -> bool:
+    """Whether Pillow would keep only the upper 8 of an image's 16 bits."""
+    if len(image.getbands()) == 1:
         return False
-    if picture.format == "TIFF":
-        return 16 in vars(picture)["tag_v2"].get(258, ())
-    return picture.format == "PNG" and content[24] == 16
+    if image.format == "TIFF":
+        return 16 in vars(image)["tag_v2"].get(258, ())
+    return image.format == "PNG" and content[24] == 16
 
 
 def _tiff(content: bytes) -> tuple[Array, bool]:
@@ -47,7 +47,7 @@ def _tiff(content: bytes) -> tuple[Array, bool]:
     with reading("a TIFF file"), tifffile.TiffFile(io.BytesIO(content)) as tiff:
         series, page = tiff.series[0], tiff.pages.first
         if series.size > 4 * MAX_PIXELS or page.imagewidth * page.imagelength > MAX_PIXELS:
-            raise UnreadablePictureError(f"has more than {MAX_PIXELS:,} pixels")
+            raise UnreadableImageError(f"has more than {MAX_PIXELS:,} pixels")
         if page.photometric == tifffile.PHOTOMETRIC.PALETTE and series.ndim == 2:
             if tiff.is_imagej:  # its colour table only tints the display
                 return series.asarray()[None], True
@@ -56,35 +56,35 @@ def _tiff(content: bytes) -> tuple[Array, bool]:
         if "Z" in axes and "C" in axes:
             stored, axes = stored.max(axis=axes.index("Z")), axes.replace("Z", "")
         if stored.ndim > 3:
-            raise UnreadablePictureError(f"has the axes {axes}, and must be one field")
+            raise UnreadableImageError(f"has the axes {axes}, and must be one field")
         if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and stored.dtype.kind == "u":
             stored = 2**page.bitspersample - 1 - stored
         planes = np.moveaxis(stored, [axes.index("Y"), axes.index("X")], [-2, -1])
         planes = planes.reshape(-1, *planes.shape[-2:])
         if not np.isfinite(planes).all():
-            raise UnreadablePictureError("has pixel values that are not numbers")
+            raise UnreadableImageError("has pixel values that are not numbers")
         return planes, len(planes) == 1 or (len(planes) == 3 and "S" in axes)
 
 
 def read_mask(content: bytes) -> Array:
     """A number for each pixel: 0 for the background, else the value or colour it is marked in."""
     try:
-        picture = decode(content)
-    except UnreadablePictureError as error:
-        raise UnreadablePictureError(f"has a mask that {error}") from None
-    if picture.mode in ("P", "1") or len(picture.getbands()) == 1:
-        codes = np.asarray(picture).round().astype(np.int32)
+        image = decode(content)
+    except UnreadableImageError as error:
+        raise UnreadableImageError(f"has a mask that {error}") from None
+    if image.mode in ("P", "1") or len(image.getbands()) == 1:
+        codes = np.asarray(image).round().astype(np.int32)
     else:
-        red, green, blue, alpha = np.moveaxis(np.asarray(picture.convert("RGBA"), np.int32), 2, 0)
+        red, green, blue, alpha = np.moveaxis(np.asarray(image.convert("RGBA"), np.int32), 2, 0)
         grey = (red == green).all() and (red == blue).all()
-        codes = red if grey or picture.format == "JPEG" else red << 16 | green << 8 | blue
-        if picture.format == "JPEG":
+        codes = red if grey or image.format == "JPEG" else red << 16 | green << 8 | blue
+        if image.format == "JPEG":
             codes = np.maximum(codes, np.maximum(green, blue))
         codes = codes * (alpha > 0) if codes.any() or alpha.all() else alpha
     marked = codes[codes > 0]
-    if picture.format == "JPEG" or len(np.unique(marked)) > MOST_STRUCTURES:
+    if image.format == "JPEG" or len(np.unique(marked)) > MOST_STRUCTURES:
         # Greys at the edges are blur if most of the mask is white; else they number its objects.
-        blurred = picture.format == "JPEG" or np.median(marked) >= 0.9 * marked.max()
+        blurred = image.format == "JPEG" or np.median(marked) >= 0.9 * marked.max()
         return 255 * (codes > (codes.max() / 2 if blurred else 0)).astype(np.int32)
     return codes
 
@@ -105,7 +105,7 @@ def as_structures(codes: Array, levels: tuple[int, ...]) -> Array:
     for number, level in enumerate(levels, 1):
         structures[codes == level] = number
     if (unknown := codes[(codes > 0) & (structures == 0)]).size:
-        raise UnreadablePictureError(
+        raise UnreadableImageError(
             f"has a mask with the value {unknown[0]}, where the others have {levels}"
         )
     return structures

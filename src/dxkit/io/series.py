@@ -13,7 +13,7 @@ from pydicom import Dataset
 from pydicom.pixels.processing import apply_modality_lut
 
 from dxkit.core.arrays import Array
-from dxkit.core.errors import UnreadablePictureError, count, listing, reading
+from dxkit.core.errors import UnreadableImageError, count, listing, reading
 from dxkit.io.dicom import is_padding, scanner, stored_values
 from dxkit.io.volume import AIR_HU, Volume, oriented, require_size, rescaled
 
@@ -62,7 +62,7 @@ def has_frames(path: Path) -> bool:
 
 
 def is_section(path: Path) -> bool:
-    """Whether a DICOM file is a slice of a scan, rather than a picture in its own right."""
+    """Whether a DICOM file is a slice of a scan, rather than an image in its own right."""
     header = _header(path)
     return header.get("Modality") in SECTIONAL or "ImagePositionPatient" in header
 
@@ -91,7 +91,7 @@ def read_series(contents: Sequence[bytes]) -> Volume:
         order = np.argsort(depths)
         steps = np.diff(depths[order])
         if repeats := int((steps < SAME_POSITION_MM).sum()):
-            raise UnreadablePictureError(
+            raise UnreadableImageError(
                 f"has {count(repeats, 'slice')} at the position of another, so holds more than "
                 "one pass. Export one"
             )
@@ -107,7 +107,7 @@ def read_series(contents: Sequence[bytes]) -> Volume:
 
         spacing = slices[0].tag("PixelMeasuresSequence", "PixelSpacing")
         if not spacing:
-            raise UnreadablePictureError("does not state its pixel spacing")
+            raise UnreadableImageError("does not state its pixel spacing")
         start, end = positions[order[[0, -1]]]
         axes = [(end - start) / (planes - 1), down * spacing[0], along_row * spacing[1], start]
         volume = oriented(voxels, LPS_TO_RAS @ np.vstack([np.transpose(axes), [0, 0, 0, 1]]))
@@ -123,13 +123,13 @@ def _one_series(datasets: list[Dataset]) -> list[_Slice]:
         series[one.dataset.get("SeriesInstanceUID", "")].append(one)
     stacks = [stack for stack in map(_parallel, series.values()) if len(stack) > 1]
     if not stacks:
-        raise UnreadablePictureError("holds no series of two or more slices with their positions")
+        raise UnreadableImageError("holds no series of two or more slices with their positions")
     if len(stacks) > 1:
         names = [
             f"{stack[0].dataset.get('SeriesDescription') or 'unnamed'} ({len(stack)} slices)"
             for stack in stacks
         ]
-        raise UnreadablePictureError(
+        raise UnreadableImageError(
             f"holds several series: {listing(sorted(names))}. Give the folder of one"
         )
     return stacks[0]
@@ -141,7 +141,7 @@ def _slices(datasets: list[Dataset]) -> Iterator[_Slice]:
         kind = dataset.file_meta.get("MediaStorageSOPClassUID")
         if "PixelData" not in dataset:
             if kind is None or "Image Storage" in kind.name:
-                raise UnreadablePictureError("has a slice that is cut short")
+                raise UnreadableImageError("has a slice that is cut short")
             continue
         other = dataset.get("Modality") in ("RTDOSE", "SEG", "RTIMAGE")
         if other or "LOCALIZER" in (dataset.get("ImageType") or ()):
@@ -155,14 +155,14 @@ def _slices(datasets: list[Dataset]) -> Iterator[_Slice]:
 
 
 def _parallel(slices: list[_Slice]) -> list[_Slice]:
-    """A series without the overview picture that some scanners put into it."""
+    """A series without the overview image that some scanners put into it."""
     planes = [
         (*np.array(one.orientation, float).round(2), one.dataset.Rows, one.dataset.Columns)
         for one in slices
     ]
     commonest, members = Counter(planes).most_common(1)[0]
     if len(slices) - members > 1 < members:
-        raise UnreadablePictureError("has slices of several directions or sizes in one series")
+        raise UnreadableImageError("has slices of several directions or sizes in one series")
     return [one for one, plane in zip(slices, planes, strict=True) if plane == commonest]
 
 

@@ -1,4 +1,4 @@
-"""The files of one picture or one scan, with those of its mask."""
+"""The files of one image or one scan, with those of its mask."""
 
 import hashlib
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from dxkit.core.errors import UnreadablePictureError
+from dxkit.core.errors import UnreadableImageError
 
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
 VECTOR_SUFFIXES = (".npy", ".npz")
@@ -52,7 +52,7 @@ class Loaded:
 
     @cached_property
     def digest(self) -> str:
-        """The SHA-256 of the picture, whatever its files are called."""
+        """The SHA-256 of the image, whatever its files are called."""
         return _digest(self.files)
 
     @property
@@ -73,10 +73,10 @@ def is_dicom(file: Path | bytes) -> bool:
 def _contents(paths: Sequence[Path]) -> list[bytes]:
     try:
         if sum(path.stat().st_size for path in paths) > MAX_BYTES:
-            raise UnreadablePictureError("is larger than 2 GiB, the limit for a picture or a scan")
+            raise UnreadableImageError("is larger than 2 GiB, the limit for an image or a scan")
         return [path.read_bytes() for path in paths]
     except OSError as error:
-        raise UnreadablePictureError(f"cannot be opened ({error.strerror})") from None
+        raise UnreadableImageError(f"cannot be opened ({error.strerror})") from None
 
 
 def _digest(contents: list[bytes]) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dxkit.core.arrays import Array
-from dxkit.core.errors import UnreadablePictureError
+from dxkit.core.errors import UnreadableImageError
 
 AIR_HU = -1024
 """Anything lower is padding."""
@@ -37,7 +37,7 @@ def oriented(voxels: Array, affine: Array) -> Volume:
     from nibabel import orientations
 
     if not np.isfinite(affine).all() or abs(np.linalg.det(affine)) < 1e-12:
-        raise UnreadablePictureError("has a voxel size of zero, or no valid geometry")
+        raise UnreadableImageError("has a voxel size of zero, or no valid geometry")
     change = orientations.ornt_transform(
         orientations.io_orientation(affine), orientations.axcodes2ornt("SPL")
     )
@@ -47,7 +47,7 @@ def oriented(voxels: Array, affine: Array) -> Volume:
 
 def require_size(shape: tuple[int, ...]) -> None:
     if np.prod(shape, dtype=float) > MAX_VOXELS:
-        raise UnreadablePictureError(f"has more than {MAX_VOXELS:,} voxels")
+        raise UnreadableImageError(f"has more than {MAX_VOXELS:,} voxels")
 
 
 def rescaled(stored: Array, slope: float, intercept: float) -> Array:
@@ -75,7 +75,7 @@ def mask_on(scan: Volume, mask: Volume) -> Array:
     places = points @ to_scan[:3, :3].T + to_scan[:3, 3]
     within = ((places >= -1) & (places <= scan.voxels.shape)).all(axis=1)
     if len(points) and within.mean() < LEAST_OVERLAP:
-        raise UnreadablePictureError("has a mask that lies outside it, so is of another scan")
+        raise UnreadableImageError("has a mask that lies outside it, so is of another scan")
     return ndimage.affine_transform(
         inside.view(np.uint8),
         to_mask,

@@ -12,9 +12,9 @@ LEAST_ZOOM, MOST_ZOOM = 0.95, 1.25
 AMOUNTS = 8
 
 
-def draw(random: np.random.Generator, pictures: int) -> Array:
-    """For each picture, how far each change goes, from -1 to 1."""
-    return random.uniform(-1, 1, (pictures, AMOUNTS)).astype(np.float32)
+def draw(random: np.random.Generator, images: int) -> Array:
+    """For each image, how far each change goes, from -1 to 1."""
+    return random.uniform(-1, 1, (images, AMOUNTS)).astype(np.float32)
 
 
 def augmented(batch: Array, amounts: Array, exposure: bool, device: torch.device) -> Tensor:
@@ -24,7 +24,7 @@ def augmented(batch: Array, amounts: Array, exposure: bool, device: torch.device
 
 
 def move(pixels: Tensor, amounts: Array) -> Tensor:
-    """Turn a little, zoom, stretch and shift (pictures, rows, columns, channels).
+    """Turn a little, zoom, stretch and shift (images, rows, columns, channels).
 
     Nothing is mirrored: the heart is on the left.
     """

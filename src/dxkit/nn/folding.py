@@ -16,7 +16,7 @@ CACHED_PIXELS = 8 * 224 * 224
 class Quick(nn.Module):
     """The same function and gradients as `network` in evaluation mode, in a third of the time.
 
-    Batch statistics stay as they were learned, which suits small cohorts and makes pictures
+    Batch statistics stay as they were learned, which suits small cohorts and makes images
     independent of each other. So each batch norm can be folded into its convolution, and a
     batch can be split. From here on, `network` must be called through this object.
 

@@ -61,7 +61,7 @@ def _inputs(results: Results) -> list[str]:
         state = encoder["learned"]["how"] if encoder["learned"] else "frozen"
         objects = ", one for each object of the mask" if prepared.get("masked") else ""
         sentences.append(
-            f"The pictures in `{name}` {PREPARATIONS[prepared.get('form', prepared['type'])]} to "
+            f"The images in `{name}` {PREPARATIONS[prepared.get('form', prepared['type'])]} to "
             f"squares of {encoder['size']} pixels{objects}. The network `{encoder['name']}` "
             f"({state}) described these by {layers}, in {encoding['precision']}."
         )

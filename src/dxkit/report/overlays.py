@@ -1,4 +1,4 @@
-"""Masks and saliency, drawn on the picture that they belong to."""
+"""Masks and saliency, drawn on the image that they belong to."""
 
 import base64
 import io
@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from dxkit.core.arrays import Array
-from dxkit.io.picture import Box
+from dxkit.io.image import Box
 from dxkit.io.planes import fit_mask
 
 SIDE = 320
@@ -17,10 +17,10 @@ SHOWN_SHARE = 0.2
 
 
 def with_mask(
-    picture: Image.Image, mask: Array | None, reference: Array | None = None
+    image: Image.Image, mask: Array | None, reference: Array | None = None
 ) -> Image.Image:
     """Each structure tinted and outlined, and a reference outlined in white."""
-    pixels = _backdrop(picture, SIDE)
+    pixels = _backdrop(image, SIDE)
     size = pixels.shape[1], pixels.shape[0]
     if mask is not None:
         fitted = fit_mask(mask, size)
@@ -33,9 +33,9 @@ def with_mask(
     return Image.fromarray(pixels.astype(np.uint8))
 
 
-def with_saliency(picture: Image.Image, heat: Array, box: Box, side: int = SIDE) -> Image.Image:
+def with_saliency(image: Image.Image, heat: Array, box: Box, side: int = SIDE) -> Image.Image:
     """The strongest regions of `heat`, which covers `box`, from red to yellow."""
-    pixels = _backdrop(picture, side)
+    pixels = _backdrop(image, side)
     floor = np.quantile(heat, 1 - SHOWN_SHARE)
     strength = np.where(heat >= floor, 0.05 + (heat - floor) / (heat.max() - floor + 1e-30), 0)
     strength = placed(strength * (np.ptp(heat) > 0), box, (pixels.shape[1], pixels.shape[0]))
@@ -46,7 +46,7 @@ def with_saliency(picture: Image.Image, heat: Array, box: Box, side: int = SIDE)
 
 
 def placed(heat: Array, box: Box, size: tuple[int, int]) -> Array:
-    """A map of `box` on a whole picture of this width and height, and 0 elsewhere."""
+    """A map of `box` on a whole image of this width and height, and 0 elsewhere."""
     left, top, right, bottom = np.round(np.multiply(box, size * 2)).astype(int).tolist()
     part = Image.fromarray(heat.astype(np.float32))
     whole = Image.new("F", size)
@@ -55,16 +55,16 @@ def placed(heat: Array, box: Box, size: tuple[int, int]) -> Array:
     return np.asarray(whole)
 
 
-def as_url(picture: Image.Image) -> str:
-    picture.save(buffer := io.BytesIO(), "JPEG", quality=88)
+def as_url(image: Image.Image) -> str:
+    image.save(buffer := io.BytesIO(), "JPEG", quality=88)
     return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
-def _backdrop(picture: Image.Image, side: int) -> Array:
+def _backdrop(image: Image.Image, side: int) -> Array:
     """RGB from 0 to 255. A dim stain is brightened, or nothing would be seen."""
-    scale = side / max(picture.size)
-    size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
-    pixels = np.atleast_3d(np.array(picture.resize(size, Image.Resampling.BILINEAR), float))
+    scale = side / max(image.size)
+    size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
+    pixels = np.atleast_3d(np.array(image.resize(size, Image.Resampling.BILINEAR), float))
     pixels *= 255 / max(np.percentile(pixels, 99.9), 1e-9)
     return np.broadcast_to(pixels.clip(0, 255), (*pixels.shape[:2], 3)).copy()
 

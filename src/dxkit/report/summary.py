@@ -60,8 +60,8 @@ def _of_curve(results: Results) -> list[str]:
 
 def _of_study(results: Results) -> list[str]:
     cohort, classes = results["cv"]["cohort"], results["classes"]
-    pictures = list(results["encodings"])
-    inputs = [f"the pictures in `{name}`" for name in pictures]
+    images = list(results["encodings"])
+    inputs = [f"the images in `{name}`" for name in images]
     inputs += [f"the embeddings in `{name}`" for name in results["vectors"]]
     if measured := len(cohort["features"]) - len(inputs):
         inputs.insert(0, count(measured, "measurement"))

@@ -1,4 +1,4 @@
-"""The pictures of a report: right and wrong calls with their saliency, and a check of the masks."""
+"""The images of a report: right and wrong calls with their saliency, and a check of the masks."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -31,13 +31,13 @@ MONTAGE = 8
 def examples(
     data: Prepared, trained: Trained, reader: InputReader, called: Array | None
 ) -> dict[str, Any]:
-    """For each column of pictures. Each case is explained by the model that had not seen it.
+    """For each column of images. Each case is explained by the model that had not seen it.
 
     `called` says which cases reach the threshold, if there is one.
     """
     if reader.recipe.saliency == "none":
         return {}
-    return {name: _of(name, data, trained, reader, called) for name in data.cohort.schema.pictures}
+    return {name: _of(name, data, trained, reader, called) for name in data.cohort.schema.images}
 
 
 def _of(

@@ -67,7 +67,7 @@ class Plan:
             isinstance(encoding.preparation, Scan) and bool(recipe.for_input("mask", name))
             for name, encoding in encodings.items()
         )
-        frozen = len(schema.inputs) - (len(schema.pictures) if recipe.tune else 0)
+        frozen = len(schema.inputs) - (len(schema.images) if recipe.tune else 0)
         return {
             **self.reader.has(cohort.cases),
             Need.WORKBOOK: is_workbook(files.table) or is_workbook(files.test),
@@ -171,7 +171,7 @@ def _conflicts(plan: Plan) -> Sequence[str]:
     recipe, encodings, found = plan.recipe, plan.reader.encodings, []
     whole_scans = any(isinstance(one.preparation, Scan) for one in encodings.values())
     if recipe.tune and (whole_scans or not encodings):
-        found.append("Fine-tuning needs pictures, or the slices of a scan (--prepare masked).")
+        found.append("Fine-tuning needs images, or the slices of a scan (--prepare masked).")
     if "regression" in plan.heads and not recipe.regress:
         found.append("The head `regression` needs --regress.")
     for training, *_ in plan.cohorts.values():

@@ -31,7 +31,7 @@ from dxkit.study.store import Stored
 
 FORMAT = 1
 LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas")
-PICTURE_LIBRARIES = ("pillow", "timm", "torch", "openvino")
+IMAGE_LIBRARIES = ("pillow", "timm", "torch", "openvino")
 MOST_ON_MAP = 3000
 
 
@@ -83,7 +83,7 @@ class Scored:
         data, cohort, evaluation = self.data, self.data.cohort, self.evaluation
         checksums = {
             name: hashlib.sha256(msgspec.json.encode(data.matrices[name].digests)).hexdigest()
-            for name in cohort.schema.pictures
+            for name in cohort.schema.images
         }
         return evaluation.summary() | {
             "cohort": describe(cohort, data.matrices) | {"pictures_sha256": checksums},
@@ -173,7 +173,7 @@ def map_points(
 
 def provenance(stored: Stored, training: Prepared, reader: InputReader) -> dict[str, Any]:
     """What was run, on what, with which settings. It names no path of this machine."""
-    libraries = LIBRARIES + PICTURE_LIBRARIES * bool(stored.encodings)
+    libraries = LIBRARIES + IMAGE_LIBRARIES * bool(stored.encodings)
     scorers = [s for one in stored.pipeline.branches.values() for s in one.panel.scorers.values()]
     if stored.atlases or any(isinstance(scorer, Network) for scorer in scorers):
         libraries += ("torch",)

@@ -55,7 +55,7 @@ def run_study(cohorts: Sequence[Prepared], reader: InputReader, heads: Mapping[s
             _rows(trained.out_of_fold),
             *(_rows(learner.train(s, machine).out_of_fold) for s in again),
         ]
-    encodings = {name: reader.encodings[name] for name in cohort.schema.pictures}
+    encodings = {name: reader.encodings[name] for name in cohort.schema.images}
     encodings |= {k: replace(encodings[k], encoder=v) for k, v in trained.final.encoders.items()}
 
     baselines = _baselines(learner, cohorts, splits, machine)
@@ -154,7 +154,7 @@ def _calibrators(learner: Learner, trained: Trained) -> dict[str, Any]:
 
 
 def _without_digests(encoding: Encoding) -> Encoding:
-    """Checksums would let the holder of a picture see that it was used, and models get shared."""
+    """Checksums would let the holder of an image see that it was used, and models get shared."""
 
     def bare(owner: Any) -> Any:
         return (

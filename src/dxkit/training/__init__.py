@@ -1,1 +1,1 @@
-"""Training an encoder on pictures. Importing anything here loads torch."""
+"""Training an encoder on images. Importing anything here loads torch."""

@@ -40,7 +40,7 @@ class Contrast:
     recipe: Recipe
 
     def train(self, where: str, threads: int, checkpoint: Path, run: str) -> PooledNetwork:
-        """`run` names the pictures, labels and settings, so that only the same run resumes."""
+        """`run` names the images, labels and settings, so that only the same run resumes."""
         recipe, device = self.recipe, processes.join(where)
         with seeded(recipe.seed, threads):
             network = PooledNetwork(self.encoding.encoder)
@@ -104,7 +104,7 @@ def _resume(path: Path, run: str, training: Training, learning: nn.Module) -> No
         state = {}
     if state.get("run") != run:
         raise InputError(
-            f"{path} is damaged, or is from a run with other pictures or settings. Delete it, or "
+            f"{path} is damaged, or is from a run with other images or settings. Delete it, or "
             "name another --out."
         )
     learning.load_state_dict(state["weights"])

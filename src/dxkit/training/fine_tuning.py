@@ -23,7 +23,7 @@ from dxkit.models.pipeline import Panel
 def tuners(
     files: Mapping[str, Sequence[Sequence[Source]]], reader: InputReader, runs: int
 ) -> Iterator[dict[str, Tune]]:
-    """A way to fine-tune each column of pictures, or none if the recipe does not ask for it."""
+    """A way to fine-tune each column of images, or none if the recipe does not ask for it."""
     recipe, machine = reader.recipe, reader.machine
     if not recipe.tune:
         yield {}

@@ -34,7 +34,7 @@ WARM_UP_STEPS, WARM_UP_BATCH, WARM_UP_RATE = 40, 64, 3e-4
 
 @dataclass
 class Tuner:
-    """Fine-tunes one column of pictures, afresh for each split."""
+    """Fine-tunes one column of images, afresh for each split."""
 
     spool: Spool
     items: list[list[int]]

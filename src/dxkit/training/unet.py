@@ -30,7 +30,7 @@ RATE, BACKBONE_RATE = 6e-3, 4e-4
 def plan(masks: Sequence[Array]) -> tuple[int, float]:
     """The `size` and `scale` of a segmenter: whether these masks show anatomy, or objects.
 
-    Anatomy is a few pieces that lie in about the same place in every picture.
+    Anatomy is a few pieces that lie in about the same place in every image.
     """
     if not masks:
         return ANATOMY_SIZE, 1.0
@@ -65,7 +65,7 @@ def train_unet(
 ) -> tuple[str, dict[str, object], dict[str, Tensor]]:
     """The architecture, its arguments and the weights.
 
-    `example` draws a picture as working pixels, with its mask as a last channel.
+    `example` draws an image as working pixels, with its mask as a last channel.
     """
     folder = weights.locate(encoder)
     body = load_body(encoder).model

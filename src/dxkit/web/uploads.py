@@ -29,19 +29,19 @@ class Case(BaseModel):
     values: dict[str, float | str | list[float] | None] = Field(
         {}, description="By column. One that is left out is missing"
     )
-    files: dict[str, list[File]] = Field({}, description="By column of pictures or masks")
+    files: dict[str, list[File]] = Field({}, description="By column of images or masks")
     decimal: Literal["point", "comma"] | None = None
 
 
 class Batch(BaseModel):
     table: File
-    files: list[File] = Field([], description="The pictures that the table names, by file name")
+    files: list[File] = Field([], description="The images that the table names, by file name")
     sheet: str | None = None
     decimal: Literal["point", "comma"] | None = None
 
 
 def file_columns(schema: Schema) -> list[str]:
-    return [*schema.pictures, *schema.masks.values(), *schema.vectors]
+    return [*schema.images, *schema.masks.values(), *schema.vectors]
 
 
 @contextmanager
@@ -108,7 +108,7 @@ def _save(files: list[File], folder: Path) -> list[Path]:
     if len(files) > MOST_FILES:
         raise InputError(f"A request may have at most {MOST_FILES:,} files.")
     paths = []
-    # By name, which is how pictures and masks are paired.
+    # By name, which is how images and masks are paired.
     ranks = np.argsort(np.argsort([file.name for file in files], kind="stable"))
     for rank, file in zip(ranks, files, strict=True):
         folder.mkdir(exist_ok=True)

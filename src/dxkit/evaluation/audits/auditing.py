@@ -16,7 +16,7 @@ from dxkit.evaluation.audits.shortcuts import shortcut_cautions, shortcuts
 from dxkit.evaluation.cautions import Caution, of_baselines, of_cohort, of_threshold
 from dxkit.features.prepared import Prepared
 
-EVENTS_PER_COLUMN = 5
+EVENTS_PER_PARAMETER = 5
 
 
 @dataclass
@@ -59,11 +59,12 @@ def _few_events(data: Prepared) -> Iterator[Caution]:
     cohort = data.cohort
     sizes = [len(np.unique(data.groups[cohort.labels == n])) for n in np.unique(cohort.labels)]
     events = sum(sizes) - max(sizes)
-    weights = sum(max(1, len(one.levels) - 1) for one in cohort.schema.features) * (len(sizes) - 1)
-    if events < EVENTS_PER_COLUMN * weights:
+    terms = sum(max(1, len(feature.levels) - 1) for feature in cohort.schema.features)
+    parameters = terms * (len(sizes) - 1)
+    if events < EVENTS_PER_PARAMETER * parameters:
         yield Caution(
             code="few-events",
             text=f"Outside the commonest class there are {count(events, 'patient')}, for "
-            f"{count(weights, 'weight')} of a logistic model. The scores allow for that, but which "
-            "columns matter could change with a few more patients.",
+            f"{count(parameters, 'parameter')} of a logistic regression. The scores allow for "
+            "that, but which columns matter could change with a few more patients.",
         )

@@ -41,7 +41,7 @@ def giveaways(data: Prepared, folds: Array) -> Iterator[Caution]:
         )
 
     missing = dict(zip(cohort.schema.columns, np.isnan(cohort.cases.values).T, strict=False))
-    missing |= {name: ~data.matrices[name].present for name in cohort.schema.pictures}
+    missing |= {name: ~data.matrices[name].present for name in cohort.schema.images}
     first = np.unique(np.column_stack([data.groups, labels]), axis=0, return_index=True)[1]
     level = FALSE_ALARMS / max(1, len(missing) * len(cohort.schema.classes))
     found = []

@@ -66,8 +66,8 @@ def _views(sets: Sequence[Prepared]) -> Iterator[tuple[str, str, Array]]:
         f"`{feature.name}`": column.astype(str) if feature.levels else column
         for feature, column in zip(features, np.vstack(values).T, strict=True)
     }
-    pictures = []
-    for name in training.schema.pictures:
+    images = []
+    for name in training.schema.images:
         firsts = [case[0] if case else None for data in sets for case in data.matrices[name].sights]
         present = [sight for sight in firsts if sight]
         if not present:
@@ -76,16 +76,16 @@ def _views(sets: Sequence[Prepared]) -> Iterator[tuple[str, str, Array]]:
         facts |= {f"{key} of `{name}`": column for key, column in table.items()}
         have = np.array([sight is not None for sight in firsts])
         small = thumbnails([sight.thumbnail for sight in present])
-        pictures.append(("thumbnail", name, _halved(small, have)))
+        images.append(("thumbnail", name, _halved(small, have)))
         if masks := [sight.inside for sight in present if sight.inside]:
             # One blank for all, or its outline would still show the anatomy.
             outside = (thumbnails(masks) > 0).mean(axis=0) < RARELY
             if outside.mean() > 0.1:
-                pictures.append(("outside", name, _halved(small * outside, have)))
+                images.append(("outside", name, _halved(small * outside, have)))
     varied = {key: column for key, column in facts.items() if pd.Series(column).nunique() > 1}
     if varied:
         yield "metadata", listing(varied, 5), np.hstack([_coded(c) for c in varied.values()])
-    yield from pictures
+    yield from images
 
 
 def _halved(small: Array, have: Array) -> Array:

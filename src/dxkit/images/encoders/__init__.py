@@ -1,1 +1,1 @@
-"""Turning pictures into vectors with a pre-trained network."""
+"""Turning images into vectors with a pre-trained network."""

@@ -19,7 +19,7 @@ from dxkit.images.encoders.weights import Encoder
 
 TRANSFORMER_DEPTHS = 4
 Stages = tuple[list[Tensor], list[Tensor]]
-"""The feature maps whose channel means describe a picture, and the output of each stage."""
+"""The feature maps whose channel means describe an image, and the output of each stage."""
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Work that is kept between runs: what pictures were encoded to, and converted networks.
+"""Work that is kept between runs: what images were encoded to, and converted networks.
 
 No run depends on it. What is damaged is made again, and what cannot be written is not kept.
 """
@@ -23,7 +23,7 @@ from dxkit.core.progress import log
 from dxkit.io.files import scratch
 
 VERSION = 3
-"""Raise this whenever the same picture and settings come to give another record."""
+"""Raise this whenever the same image and settings come to give another record."""
 DATABASE = "vectors.sqlite"
 DEFAULT_GB = 10
 NETWORK_SHARE = 0.25
@@ -206,14 +206,14 @@ class Cache:
     """What the cache holds. Print it to read it."""
 
     folder: Path
-    pictures: int
+    images: int
     networks: int
     size: int
     """In bytes."""
 
     def __str__(self) -> str:
         return (
-            f"{self.folder} holds {count(self.pictures, 'encoded picture')} and "
+            f"{self.folder} holds {count(self.images, 'encoded image')} and "
             f"{count(self.networks, 'converted network')}: {self.size / 1e9:.2f} of at most "
             f"{limit() / 1e9:g} GB."
         )

@@ -13,7 +13,7 @@ GRID_DEPTHS = 3
 
 
 class PooledNetwork(nn.Module):
-    """Maps pixels of shape (pictures, size, size, 3), from 0 to 255, to vectors.
+    """Maps pixels of shape (images, size, size, 3), from 0 to 255, to vectors.
 
     Radiographs are unlike the photographs that these networks learned from, so the last
     layer, which is the most specialised, describes them worst. `depths` pooling joins:

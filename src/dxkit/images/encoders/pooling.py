@@ -18,7 +18,7 @@ def grid_window(side: int) -> tuple[int, int]:
 def spread_back(weights: Array, taps: Sequence[Array]) -> Iterator[Array]:
     """For each feature map, how much each place adds to `weights @ vector`, beyond an average one.
 
-    `taps` are the further outputs of `PooledNetwork.outputs` for one picture.
+    `taps` are the further outputs of `PooledNetwork.outputs` for one image.
     """
     start = 0
     for pooled, features in zip(taps[::2], taps[1::2], strict=True):

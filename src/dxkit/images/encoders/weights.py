@@ -33,10 +33,10 @@ class Learned(msgspec.Struct, frozen=True):
     tensors: Array
     """The bytes of a safetensors file."""
     seen: tuple[str, ...] = ()
-    """The start of each training picture's checksum, so that none is used to test."""
+    """The start of each training image's checksum, so that none is used to test."""
 
     def among(self, digests: Iterable[Iterable[str]]) -> list[int]:
-        """The cases that have a picture on which these weights were trained."""
+        """The cases that have an image on which these weights were trained."""
         seen = set(self.seen)
         return [n for n, case in enumerate(digests) if any(d[:16] in seen for d in case)]
 
@@ -59,7 +59,7 @@ class Learned(msgspec.Struct, frozen=True):
 
 
 class Encoder(msgspec.Struct, frozen=True):
-    """A network and how it is read: all that decides a picture's vector but the arithmetic."""
+    """A network and how it is read: all that decides an image's vector but the arithmetic."""
 
     name: str
     revision: str | None

@@ -1,1 +1,1 @@
-"""What an encoder sees of a case: a picture, its anatomy, glomeruli or slices of a scan."""
+"""What an encoder sees of a case: an image, its anatomy, glomeruli or slices of a scan."""

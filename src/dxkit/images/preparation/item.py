@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 from dxkit.core.arrays import Array
-from dxkit.core.errors import UnreadablePictureError
-from dxkit.io.picture import ALL, Box
+from dxkit.core.errors import UnreadableImageError
+from dxkit.io.image import ALL, Box
 from dxkit.io.planes import as_structures, fit_mask, read_mask
 from dxkit.io.sources import Loaded
 
@@ -42,7 +42,7 @@ class Items:
     facts: dict[str, float | str]
     """How it was made, as opposed to what it shows."""
     flags: list[str] = field(default_factory=list)
-    """Each completes "the picture ..."."""
+    """Each completes "the image ..."."""
     measures: list[float] = field(default_factory=list)
 
 
@@ -55,21 +55,21 @@ class Setting:
     segment: Callable[[Image.Image], tuple[Array, list[str]]] | None = None
 
     def mask_of(
-        self, source: Loaded, picture: Image.Image, levels: tuple[int, ...] = ()
+        self, source: Loaded, image: Image.Image, levels: tuple[int, ...] = ()
     ) -> tuple[Array | None, list[str]]:
-        """The structures of a picture, from its mask file or the segmenter, and any doubts."""
+        """The structures of an image, from its mask file or the segmenter, and any doubts."""
         if not source.mask:
-            return self.segment(picture) if self.segment else (None, [])
+            return self.segment(image) if self.segment else (None, [])
         codes = read_mask(source.mask[0])
-        shapes = codes.shape[1] / codes.shape[0], picture.width / picture.height
-        # A square mask is what most segmenters give, whatever the picture's shape.
+        shapes = codes.shape[1] / codes.shape[0], image.width / image.height
+        # A square mask is what most segmenters give, whatever the image's shape.
         if shapes[0] != 1 and abs(np.log(shapes[0] / shapes[1])) > SHAPE_TOLERANCE:
-            raise UnreadablePictureError("has a mask of another shape, so of another picture")
-        return fit_mask(as_structures(codes, levels), picture.size), []
+            raise UnreadableImageError("has a mask of another shape, so of another image")
+        return fit_mask(as_structures(codes, levels), image.size), []
 
 
 class Preparation(msgspec.Struct, frozen=True):
-    """A model file stores one for each column of pictures, so its behaviour may never change."""
+    """A model file stores one for each column of images, so its behaviour may never change."""
 
     measures: ClassVar[tuple[str, ...]] = ()
     """The names of the numbers that it gives beside the items."""

@@ -1,4 +1,4 @@
-"""Radiographs and other plain pictures: whole, or with the help of a mask."""
+"""Radiographs and other plain images: whole, or with the help of a mask."""
 
 from typing import ClassVar, Literal
 
@@ -7,7 +7,7 @@ from PIL import Image
 
 from dxkit.core.arrays import Array
 from dxkit.images.preparation.item import Item, Items, Preparation, Setting
-from dxkit.io.picture import ALL, Box, show, square
+from dxkit.io.image import ALL, Box, show, square
 from dxkit.io.planes import fit_mask
 from dxkit.io.sources import Loaded
 
@@ -15,7 +15,7 @@ MARGIN = 0.04
 
 
 class Whole(Preparation, frozen=True, tag="whole"):
-    """The picture as a viewer shows it. A mask serves only the audits and the report."""
+    """The image as a viewer shows it. A mask serves only the audits and the report."""
 
     exposure_varies: ClassVar[bool] = True
 
@@ -23,15 +23,15 @@ class Whole(Preparation, frozen=True, tag="whole"):
 
     def __call__(self, source: Loaded, setting: Setting) -> Items:
         shown = show(source.files[0], setting.size, setting.white, self.revision)
-        mask, flags = setting.mask_of(source, shown.picture)
-        item = Item(square(shown.picture, setting.size), shown.picture, ALL, mask)
-        return Items([item], shown.picture, mask, shown.facts, flags)
+        mask, flags = setting.mask_of(source, shown.image)
+        item = Item(square(shown.image, setting.size), shown.image, ALL, mask)
+        return Items([item], shown.image, mask, shown.facts, flags)
 
 
 class Anatomy(Preparation, frozen=True, tag="anatomy"):
     """`crop` cuts the mask's surroundings out and equalises them by the greys under the mask.
 
-    `channels` follows Ryan 2023: the picture, the first structure alone and the second alone.
+    `channels` follows Ryan 2023: the image, the first structure alone and the second alone.
     """
 
     exposure_varies: ClassVar[bool] = True
@@ -41,21 +41,21 @@ class Anatomy(Preparation, frozen=True, tag="anatomy"):
 
     def __call__(self, source: Loaded, setting: Setting) -> Items:
         shown, size = show(source.files[0], setting.size, setting.white), setting.size
-        picture = shown.picture
-        mask, flags = setting.mask_of(source, picture, self.levels)
+        image = shown.image
+        mask, flags = setting.mask_of(source, image, self.levels)
         box, structures = ALL, np.ones((size, size), np.uint8)
         if mask is None or not mask.any():
             flags = [*flags, "has no mask, so all of it was used"]
         else:
             box = around(mask) if self.form == "crop" else ALL
             structures = within(mask, box, size)
-        pixels = square(picture, size, box)
+        pixels = square(image, size, box)
         if self.form == "crop":
-            pixels = _equalised(pixels, structures > 0, picture.mode == "RGB")
+            pixels = _equalised(pixels, structures > 0, image.mode == "RGB")
         else:
             kept = np.dstack([np.ones_like(structures), structures == 1, structures > 1])
             pixels = pixels.mean(axis=2, keepdims=True) * kept
-        return Items([Item(pixels, picture, box, mask)], picture, mask, shown.facts, flags)
+        return Items([Item(pixels, image, box, mask)], image, mask, shown.facts, flags)
 
 
 def around(mask: Array) -> Box:

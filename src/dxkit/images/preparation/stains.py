@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image
 
 from dxkit.core.arrays import Array
-from dxkit.core.errors import UnreadablePictureError
+from dxkit.core.errors import UnreadableImageError
 from dxkit.images.preparation.item import Item, Items, Preparation, Setting
-from dxkit.io.picture import square
+from dxkit.io.image import square
 from dxkit.io.planes import read_planes
 from dxkit.io.sources import Loaded
 
@@ -30,25 +30,25 @@ class Stain(Preparation, frozen=True, tag="stain"):
 
     def __call__(self, source: Loaded, setting: Setting) -> Items:
         field = read_field(source.files[0], self.channel) * np.float32(255 / setting.white)
-        picture = Image.fromarray(field)
-        mask, flags = setting.mask_of(source, picture)
-        facts: dict[str, float | str] = {"width": picture.width, "height": picture.height}
+        image = Image.fromarray(field)
+        mask, flags = setting.mask_of(source, image)
+        facts: dict[str, float | str] = {"width": image.width, "height": image.height}
         if not self.masked:
             pixels = square(Image.fromarray(field - np.quantile(field, 0.25)), setting.size)
-            return Items([Item(pixels, picture)], picture, None, facts)
+            return Items([Item(pixels, image)], image, None, facts)
         if mask is None or not mask.any():
-            return Items([], picture, mask, facts, ["has nothing in its mask, and was not used"])
-        return Items(_objects(field, picture, mask, setting.size), picture, mask, facts, flags)
+            return Items([], image, mask, facts, ["has nothing in its mask, and was not used"])
+        return Items(_objects(field, image, mask, setting.size), image, mask, facts, flags)
 
 
 def read_field(content: bytes, channel: int) -> Array:
     planes = read_planes(content)[0]
     if len(planes) > 1 and channel >= len(planes):
-        raise UnreadablePictureError(f"has {len(planes)} channels, so no channel {channel + 1}")
+        raise UnreadableImageError(f"has {len(planes)} channels, so no channel {channel + 1}")
     return planes[channel if len(planes) > 1 else 0].astype(np.float32)
 
 
-def _objects(field: Array, picture: Image.Image, mask: Array, size: int) -> Iterator[Item]:
+def _objects(field: Array, image: Image.Image, mask: Array, size: int) -> Iterator[Item]:
     from scipy import ndimage
 
     outside = ~ndimage.binary_dilation(mask, iterations=HALO)
@@ -62,7 +62,7 @@ def _objects(field: Array, picture: Image.Image, mask: Array, size: int) -> Iter
         gaps = round(1.1 * max(own.shape)) - np.array(own.shape)
         before, after = gaps // 2, gaps - gaps // 2
         centred = Image.fromarray(np.pad(own.clip(0), np.column_stack([before, after])))
-        left, right = (columns.start - before[1], columns.stop + after[1]) / np.r_[picture.width]
-        top, bottom = (rows.start - before[0], rows.stop + after[0]) / np.r_[picture.height]
+        left, right = (columns.start - before[1], columns.stop + after[1]) / np.r_[image.width]
+        top, bottom = (rows.start - before[0], rows.stop + after[0]) / np.r_[image.height]
         box = left, top, right, bottom
-        yield Item(square(centred, size), picture, box, mask, f"object {rank}")
+        yield Item(square(centred, size), image, box, mask, f"object {rank}")

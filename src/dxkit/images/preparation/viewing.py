@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from dxkit.core.arrays import Array
-from dxkit.core.errors import UnreadablePictureError
+from dxkit.core.errors import UnreadableImageError
 from dxkit.images.preparation.item import Item
 from dxkit.io.sources import Loaded, is_dicom
 from dxkit.io.volume import Volume, mask_on
@@ -22,8 +22,8 @@ def read_scan(source: Loaded, lungs: str = "") -> tuple[Volume, Array | None]:
     if source.mask:
         try:
             mask = _read(source.mask)
-        except UnreadablePictureError as error:
-            raise UnreadablePictureError(f"has a mask that {error}") from None
+        except UnreadableImageError as error:
+            raise UnreadableImageError(f"has a mask that {error}") from None
         return volume, mask_on(volume, mask)
     if not lungs:
         return volume, None
@@ -63,7 +63,7 @@ class Viewer:
         field_mm = field_mm or (volume.spacing_mm * volume.voxels.shape)[1:].max()
         half = field_mm / 2 / volume.spacing_mm
         if half.max() > MOST_ACROSS / 2:
-            raise UnreadablePictureError("has voxels far smaller than the others. Check their unit")
+            raise UnreadableImageError("has voxels far smaller than the others. Check their unit")
         self._corners = np.array([centre - half, centre + half])
 
     def plane(self, axis: int, level: int, window: Window) -> Array:

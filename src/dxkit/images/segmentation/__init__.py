@@ -1,1 +1,1 @@
-"""Finding structures in pictures with a U-Net, and the lungs in CT by their density."""
+"""Finding structures in images with a U-Net, and the lungs in CT by their density."""

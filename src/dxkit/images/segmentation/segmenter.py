@@ -9,10 +9,10 @@ import numpy as np
 from PIL import Image
 
 from dxkit.core.arrays import Array
-from dxkit.core.errors import UnreadablePictureError
+from dxkit.core.errors import UnreadableImageError
 from dxkit.images.encoders.weights import Learned
 from dxkit.io.archive import read_archive
-from dxkit.io.picture import square
+from dxkit.io.image import square
 
 FORMAT = 1
 STRIDE = 32
@@ -37,11 +37,11 @@ class Segmenter(msgspec.Struct, frozen=True):
     arguments: dict[str, Any]
     learned: Learned
     size: int
-    """The square that a picture is stretched to, for anatomy; 0 for scattered objects."""
+    """The square that an image is stretched to, for anatomy; 0 for scattered objects."""
     scale: float
-    """For scattered objects, the factor by which a picture is resized."""
+    """For scattered objects, the factor by which an image is resized."""
     channel: int | None
-    """The channel of a stain that it looks at; None for the picture as a viewer shows it."""
+    """The channel of a stain that it looks at; None for the image as a viewer shows it."""
     structures: list[Structure]
     kind: str = "segmenter"
     format: int = FORMAT
@@ -59,22 +59,20 @@ class Segmenter(msgspec.Struct, frozen=True):
         """The rows and columns that the network takes."""
         return (self.size or ANY_SIDE,) * 2
 
-    def __call__(self, picture: Image.Image, run: Callable[[list[Array], str], Array]) -> Array:
-        """The structure at each pixel of the picture, from 1, and 0 for none.
+    def __call__(self, image: Image.Image, run: Callable[[list[Array], str], Array]) -> Array:
+        """The structure at each pixel of the image, from 1, and 0 for none.
 
         `run` is the runtime that holds this segmenter's network.
         """
-        if self.channel is not None and picture.mode == "RGB":
-            picture = picture.getchannel(min(self.channel, 2))
-        pixels = working_pixels(picture, self.size, self.scale)
+        if self.channel is not None and image.mode == "RGB":
+            image = image.getchannel(min(self.channel, 2))
+        pixels = working_pixels(image, self.size, self.scale)
         rows, columns = pixels.shape[:2]
         padding = [(0, -rows % STRIDE), (0, -columns % STRIDE), (0, 0)]
         scores = run([np.pad(pixels, padding, "edge")], "f32")[0, :, :rows, :columns]
-        best, mask = np.zeros(picture.size[::-1], np.float32), np.zeros(picture.size[::-1], "u1")
+        best, mask = np.zeros(image.size[::-1], np.float32), np.zeros(image.size[::-1], "u1")
         for number, plane in enumerate(scores[1:] - scores[0], 1):
-            odds = np.asarray(
-                Image.fromarray(plane).resize(picture.size, Image.Resampling.BILINEAR)
-            )
+            odds = np.asarray(Image.fromarray(plane).resize(image.size, Image.Resampling.BILINEAR))
             mask[odds > best], best = number, np.maximum(best, odds)
         return _without_specks(mask) if self.size else mask
 
@@ -87,7 +85,7 @@ class Segmenter(msgspec.Struct, frozen=True):
             if not share:
                 found += [f"{name} is missing"] * bool(usual.least_share)
             elif not 0.7 * usual.least_share <= share <= 1.3 * usual.most_share:
-                found.append(f"{name} covers {share:.0%} of the picture")
+                found.append(f"{name} covers {share:.0%} of the image")
             elif self.size and pieces(mask == number) > usual.most_pieces:
                 found.append(f"{name} is in too many pieces")
         return [f"has an implausible mask: {', '.join(found)}"] if found else []
@@ -97,17 +95,15 @@ def read_segmenter(path: Path) -> Segmenter:
     return read_archive(path, Segmenter, "segmenter", FORMAT)
 
 
-def working_pixels(picture: Image.Image, size: int, scale: float) -> Array:
+def working_pixels(image: Image.Image, size: int, scale: float) -> Array:
     """What the network sees: resized, and stretched so that exposure and background drop out."""
     if size:
-        pixels = square(picture, size)
+        pixels = square(image, size)
     else:
-        width, height = (max(1, round(side * scale)) for side in picture.size)
+        width, height = (max(1, round(side * scale)) for side in image.size)
         if width * height > MAX_WORKING_PIXELS:
-            raise UnreadablePictureError("is far larger than those the segmenter was trained on")
-        pixels = np.atleast_3d(
-            np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR))
-        )
+            raise UnreadableImageError("is far larger than those the segmenter was trained on")
+        pixels = np.atleast_3d(np.asarray(image.resize((width, height), Image.Resampling.BILINEAR)))
     low, high = np.percentile(pixels[::2, ::2], [1, 99.9])
     stretched = ((pixels - low) * (255 / max(high - low, 1e-6))).clip(0, 255)
     return np.broadcast_to(stretched.astype(np.float32), (*pixels.shape[:2], 3))

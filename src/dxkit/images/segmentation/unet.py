@@ -17,7 +17,7 @@ WIDTHS = {32: 64, 16: 64, 8: 48, 4: 24, 2: 16}
 
 
 class UNet(nn.Module):
-    """Maps pixels (pictures, rows, columns, 3) to scores (pictures, structures + 1, rows, columns).
+    """Maps pixels (images, rows, columns, 3) to scores (images, structures + 1, rows, columns).
 
     Anatomy needs context and little detail, so its decoder stops at a quarter of the
     resolution. Scattered objects need the opposite, so the deepest stage is left out.
@@ -80,7 +80,7 @@ class UNet(nn.Module):
 
 
 def _block(inputs: int, outputs: int, kernel: int) -> nn.Module:
-    """No normalisation, whose statistics would differ between a patch and a whole picture."""
+    """No normalisation, whose statistics would differ between a patch and a whole image."""
     convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2)
     return nn.Sequential(convolution, nn.LeakyReLU(0.1, inplace=True))
 

@@ -1,1 +1,1 @@
-"""Where in a picture the model found its evidence."""
+"""Where in an image the model found its evidence."""

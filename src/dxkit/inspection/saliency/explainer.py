@@ -1,4 +1,4 @@
-"""Explaining one case's pictures: which items decided, and where in them."""
+"""Explaining one case's images: which items decided, and where in them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -39,7 +39,7 @@ class Explained:
 
 @dataclass
 class Explainer:
-    """For one column of pictures."""
+    """For one column of images."""
 
     pipeline: Pipeline
     name: str
@@ -60,7 +60,7 @@ class Explainer:
         items = []
         for number, source in enumerate(sources, 1):
             for item in self.encoding.prepare(source, source.load(), self.machine).items:
-                parts = [f"picture {number}"] * (len(sources) > 1) + [item.title] * bool(item.title)
+                parts = [f"image {number}"] * (len(sources) > 1) + [item.title] * bool(item.title)
                 item.title = ", ".join(parts)
                 items.append(item)
         if not items:
@@ -120,8 +120,8 @@ class Explainer:
 
 
 def _resized(heat: Array, side: int) -> Array:
-    picture = Image.fromarray(heat.astype(np.float32))
-    return np.asarray(picture.resize((side, side), Image.Resampling.BILINEAR))
+    image = Image.fromarray(heat.astype(np.float32))
+    return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR))
 
 
 def _blurred(heat: Array, share: float) -> Array:

@@ -26,7 +26,7 @@ class Gradients:
         """Attributions shaped like `pixels`, the mean from its darkest and its brightest value.
 
         Gauss-Legendre nodes need a seventh of the passes that even steps do. They also crowd
-        near the blank picture, where the network changes fastest.
+        near the blank image, where the network changes fastest.
 
         Parameters
         ----------
@@ -35,16 +35,16 @@ class Gradients:
         """
         nodes, weights = np.polynomial.legendre.leggauss(NODES)
         shares = torch.tensor((nodes + 1) / 2, dtype=torch.float32).view(-1, 1, 1, 1)
-        picture, total = torch.tensor(pixels), np.zeros(pixels.shape)
-        for blank in (picture.min(), picture.max()):
-            path = blank + shares * (picture - blank)
+        image, total = torch.tensor(pixels), np.zeros(pixels.shape)
+        for blank in (image.min(), image.max()):
+            path = blank + shares * (image - blank)
             gradients = np.concatenate([self.at(part, slopes) for part in path.split(AT_ONCE)])
-            total += np.tensordot(weights / 2, gradients, 1) * (picture - blank).numpy()
+            total += np.tensordot(weights / 2, gradients, 1) * (image - blank).numpy()
         return total / 2
 
-    def at(self, pictures: torch.Tensor, slopes: Callable[[Array], Array]) -> Array:
+    def at(self, images: torch.Tensor, slopes: Callable[[Array], Array]) -> Array:
         with self._lock:
-            pictures = pictures.detach().requires_grad_()
-            vectors = self._network(pictures)
+            images = images.detach().requires_grad_()
+            vectors = self._network(images)
             outer = np.stack([slopes(vector) for vector in vectors.detach().cpu().numpy()])
-            return torch.autograd.grad(vectors, pictures, vectors.new_tensor(outer))[0].numpy()
+            return torch.autograd.grad(vectors, images, vectors.new_tensor(outer))[0].numpy()

@@ -17,7 +17,7 @@ STEP = 1e-3
 
 @dataclass
 class Target:
-    """One case, with all its inputs held fixed but the pictures in the column `name`."""
+    """One case, with all its inputs held fixed but the images in the column `name`."""
 
     pipeline: Pipeline
     case: Mapping[str, Matrix]

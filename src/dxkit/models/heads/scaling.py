@@ -44,7 +44,7 @@ class Standardiser(msgspec.Struct, frozen=True, tag="standardiser"):
 
     def __call__(self, values: Array) -> Array:
         scaled = self.deviations(values)
-        # One length for every picture, so that an odd one does not get extreme scores.
+        # One length for every image, so that an odd one does not get extreme scores.
         squares = np.einsum("ij,ij->i", scaled, scaled)[:, None]
         scaled *= np.sqrt(scaled.shape[1] / np.maximum(squares, 1e-12))
         return scaled
