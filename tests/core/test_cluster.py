@@ -35,7 +35,9 @@ def test_a_worker_that_is_killed_midway_loses_nothing(cluster):
         return number, os.getpid()
 
     found = []
-    for number, worker in Machine(cluster=cluster.scheduler_address).spread(work, range(60)):
+    for number, worker in Machine(cluster=cluster.scheduler_address).distributed_map(
+        work, range(60)
+    ):
         found.append(number)
         if number == 5:
             os.kill(worker, signal.SIGKILL)
@@ -51,5 +53,5 @@ def test_a_cluster_without_a_worker_says_so(workers, monkeypatch):
     ) as running:
         machine = Machine(cluster=running.scheduler_address)
         with pytest.raises(dxkit.InputError, match="has no worker"):
-            for _ in machine.spread(time.sleep, [0.1] * 100):
+            for _ in machine.distributed_map(time.sleep, [0.1] * 100):
                 running.scale(0)

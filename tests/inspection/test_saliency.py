@@ -59,7 +59,7 @@ def test_every_kind_of_layer_has_the_right_gradient():
     network = Network([Layer(Linear(*np.split(random.normal(size=(7, 6)), [6])), k) for k in kinds])
     x, slopes = random.normal(size=(2, 1, 6))
     expected = approx_fprime(x[0], lambda row: (network(row[None]) * slopes).sum())
-    np.testing.assert_allclose(network.pull_back(x, slopes)[0], expected, atol=1e-5)
+    np.testing.assert_allclose(network.backward(x, slopes)[0], expected, atol=1e-5)
 
 
 def test_integrated_gradients_add_up_to_the_change_in_the_output(image_study):

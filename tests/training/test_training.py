@@ -15,7 +15,7 @@ import dxkit
 from dxkit.images.encoders import weights
 from dxkit.inspection.label_curves import savings
 from dxkit.nn import augment
-from dxkit.nn.folding import Quick
+from dxkit.nn.folding import FoldedNetwork
 from dxkit.nn.loop import Training
 from dxkit.nn.losses import supcon, supcon_of_findings
 from dxkit.training import contrastive
@@ -51,7 +51,7 @@ def test_folding_batch_norms_keeps_values_and_gradients(name, unfolded, monkeypa
         return torch.cat([one.flatten() for one in each])
 
     expected = gradients(network.eval())
-    quick = Quick(network, 32, torch.device("cpu"), "f32")
+    quick = FoldedNetwork(network, 32, torch.device("cpu"), "f32")
     assert (gradients(quick) - expected).norm() < 1e-3 * expected.norm()
 
     calls = []

@@ -6,7 +6,7 @@ from dxkit.core.arrays import Array
 
 
 @dataclass
-class Amounts:
+class ContinuousTarget:
     """The biomarker behind a label of no and yes, on a logarithmic scale."""
 
     name: str
@@ -16,5 +16,5 @@ class Amounts:
     above: bool
     """Whether the label is yes above the cut."""
 
-    def take(self, cases: Array) -> "Amounts":
-        return Amounts(self.name, self.logs[cases], self.cut, self.above)
+    def take(self, cases: Array) -> "ContinuousTarget":
+        return ContinuousTarget(self.name, self.logs[cases], self.cut, self.above)

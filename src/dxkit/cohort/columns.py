@@ -76,7 +76,7 @@ def understand(numbers: NumberReader, recipe: Recipe, problems: Problems) -> Col
     for name in recipe.subgroups:
         named(name, "--subgroups")
     reserved |= {table.find(split_pair(text)[1]): "masks" for text in recipe.mask}
-    reserved = table.spent | reserved | {columns.label: "label"}
+    reserved = table.label_sources | reserved | {columns.label: "label"}
     wanted = {named(name, "--inputs") for name in recipe.inputs}
     ignored = {named(name, "--ignore") for name in recipe.ignore}
     for name in wanted & reserved.keys() - {None}:

@@ -11,10 +11,10 @@ CHANCE = 1e-3
 MOST_COPIES = 5
 
 
-def link(patients: Array, marks: Iterable[Sequence[Iterable[Hashable]]]) -> Array:
-    """A group number for each case, which joins patients whose cases share a mark.
+def link(patients: Array, fingerprints: Iterable[Sequence[Iterable[Hashable]]]) -> Array:
+    """A group number for each case, which joins patients whose cases share a fingerprint.
 
-    Each item of `marks` gives, for every case, the values that identify its content.
+    Each item of `fingerprints` gives, for every case, the values that identify its content.
     """
     parent = list(range(patients.max() + 1))
 
@@ -24,7 +24,7 @@ def link(patients: Array, marks: Iterable[Sequence[Iterable[Hashable]]]) -> Arra
             patient = parent[patient]
         return patient
 
-    for kind in marks:
+    for kind in fingerprints:
         owner: dict[Hashable, int] = {}
         for patient, values in zip(patients.tolist(), kind, strict=True):
             for value in values:
@@ -32,14 +32,14 @@ def link(patients: Array, marks: Iterable[Sequence[Iterable[Hashable]]]) -> Arra
     return pd.factorize(np.array([root(patient) for patient in patients.tolist()]))[0]
 
 
-def in_both(marks: Sequence[Iterable[Hashable]], size: int) -> list[int]:
-    """Of the cases after the first `size`, those that share a mark with one of these."""
-    known = {mark for case in marks[:size] for mark in case}
-    return [n for n, case in enumerate(marks[size:]) if known.intersection(case)]
+def in_both(fingerprints: Sequence[Iterable[Hashable]], size: int) -> list[int]:
+    """Of the cases after the first `size`, those that share a fingerprint with one of these."""
+    known = {fingerprint for case in fingerprints[:size] for fingerprint in case}
+    return [n for n, case in enumerate(fingerprints[size:]) if known.intersection(case)]
 
 
-def row_marks(values: Array) -> list[list[bytes]]:
-    """A mark for each row whose values are too particular to recur by chance."""
+def row_fingerprints(values: Array) -> list[list[bytes]]:
+    """A fingerprint for each row whose values are too particular to recur by chance."""
     surprise = np.zeros(len(values))
     for column in values.T:
         _, position, counts = np.unique(column, return_inverse=True, return_counts=True)

@@ -114,13 +114,13 @@ def curve(
     draws = [(size, n, np.sort(order[:size])) for size in numbers for n, order in enumerate(orders)]
 
     for (title, pooling), (reader, training, testing) in loaded.items():
-        judged = testing or training
-        held = np.arange(len(judged.cohort.labels)) if testing else split.test
+        evaluated = testing or training
+        held = np.arange(len(evaluated.cohort.labels)) if testing else split.test
         if pooling == chosen.pooling or title not in maps:
-            maps[title] = (judged, held)
+            maps[title] = (evaluated, held)
         for strategy in strategies:
             if pooling == ("last" if strategy == PROBE else chosen.pooling):
-                areas = _run(strategy, reader, training, judged, held, [d for *_, d in draws])
+                areas = _run(strategy, reader, training, evaluated, held, [d for *_, d in draws])
                 name = "test" if testing else "cv"
                 rows += [
                     (title, strategy, *d[:2], name, a) for d, a in zip(draws, areas, strict=True)
@@ -203,17 +203,17 @@ def _run(
     strategy: str,
     reader: InputReader,
     training: Prepared,
-    judged: Prepared,
+    evaluated: Prepared,
     held: Array,
     draws: list[Array],
 ) -> list[float]:
     """The AUROC after learning from each draw. The held-out cases follow the training ones."""
     recipe = reader.recipe = replace(reader.recipe, tune=strategy == TUNED)
     names = {DEFAULT: [], TUNED: [], PROBE: ["linear"]}.get(strategy, [strategy])
-    cohort, truth = training.cohort, judged.cohort.labels[held]
+    cohort, truth = training.cohort, evaluated.cohort.labels[held]
     if len(np.unique(truth)) < 2:
         raise InputError("The held-out patients are all of one class, so there is no AUROC.")
-    scored = {name: matrix.take(held) for name, matrix in judged.matrices.items()}
+    scored = {name: matrix.take(held) for name, matrix in evaluated.matrices.items()}
     whole = Learner(
         cohort.schema,
         training.matrices,
@@ -221,7 +221,7 @@ def _run(
         training.groups,
         choose_heads(names),
         recipe,
-        training.amounts if strategy in REGRESSING else None,
+        training.continuous_target if strategy in REGRESSING else None,
     )
     if not recipe.tune:
         return reader.machine.map(partial(_learn, whole, scored, truth), draws, strategy, "draws")
@@ -234,7 +234,7 @@ def _run(
             final = learner.train([Split(inner.train, own[:0], (inner,))], reader.machine).final
         tuned = {k: replace(reader.encodings[k], encoder=v) for k, v in final.encoders.items()}
         seen = InputReader(recipe, reader.machine, tuned).read(
-            judged.cohort.cases.take(held), Problems()
+            evaluated.cohort.cases.take(held), Problems()
         )
         areas.append(_area(truth, final.pipeline(seen)))
     return areas

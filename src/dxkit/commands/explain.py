@@ -141,7 +141,7 @@ def explain(
         reasons.about = who[case] | finding | reasons.about
         return reasons
 
-    found = track(loaded.machine.overlap(one, jobs, 2), len(jobs), "Explaining", "cases")
+    found = track(loaded.machine.thread_map(one, jobs, 2), len(jobs), "Explaining", "cases")
     if out is None:
         return pd.DataFrame([each.about | column for each in found for column in each.columns])
     shown: list[dict[str, Any]] = []

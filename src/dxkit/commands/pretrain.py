@@ -20,8 +20,8 @@ from dxkit.core.signatures import takes
 from dxkit.features.inputs import InputReader, report_faults
 from dxkit.images.encoders import cache
 from dxkit.images.encoders.weights import write_encoder
+from dxkit.images.image_store import ImageStore, fill
 from dxkit.images.runtime import find_device
-from dxkit.images.spool import Spool, fill
 from dxkit.io.files import require_new
 from dxkit.io.table import Table, TableSource, read_table
 
@@ -75,20 +75,20 @@ def pretrain(
     reader.refuse_idle(options, table, cases)
     encoding = reader.settle(name, [one for own in files for one in own])
 
-    with Spool() as spool:
-        spooled = fill(spool, files, encoding, machine)
-        report_faults(spooled.faults, cases, name, problems)
+    with ImageStore() as image_store:
+        stored = fill(image_store, files, encoding, machine)
+        report_faults(stored.faults, cases, name, problems)
         problems.raise_any()
-        items = np.array([number for own in spooled.items for number in own], int)
-        targets = findings.repeat([len(own) for own in spooled.items], axis=0)
+        items = np.array([number for own in stored.items for number in own], int)
+        targets = findings.repeat([len(own) for own in stored.items], axis=0)
         if len(items) < LEAST_IMAGES or len(np.unique(np.nan_to_num(targets), axis=0)) < 2:
             raise InputError(f"Pre-training needs {LEAST_IMAGES} images, and labels that differ.")
         from dxkit.training.contrastive import Contrast
 
-        digests = [digest for own in spooled.digests for digest in own]
+        digests = [digest for own in stored.digests for digest in own]
         checkpoint = out.with_name(f"{out.name}.checkpoint")
         run = cache.key(digests, targets.tobytes(), encoding.identity, chosen)
-        contrast = Contrast(spool, items, targets, encoding, chosen)
+        contrast = Contrast(image_store, items, targets, encoding, chosen)
         network = contrast.train(find_device(device), machine.jobs, checkpoint, run)
     if is_first_process():
         how = f"pre-trained on {count(len(items), 'image')} for {count(chosen.epochs, 'epoch')}"

@@ -89,7 +89,7 @@ def apply(
     queue = [(case, n, source) for case, own in enumerate(files) for n, source in enumerate(own)]
     work = noting_faults(partial(_find, finder, machine))
     tasks = [(source, rank < SHOWN) for rank, (_, _, source) in enumerate(queue)]
-    done = track(machine.spread(work, tasks, 3), len(queue), "Segmenting", "images")
+    done = track(machine.distributed_map(work, tasks, 3), len(queue), "Segmenting", "images")
 
     cells, faults, flagged, shown = [""] * len(cases), [], [], []
     with staged_folder(out, CONTENTS) as folder:

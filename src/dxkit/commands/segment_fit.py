@@ -25,11 +25,11 @@ from dxkit.features.inputs import report_faults
 from dxkit.images.encoders import weights
 from dxkit.images.encoders.weights import Learned
 from dxkit.images.encoding import SAMPLE, choose_channel, survey
+from dxkit.images.image_store import ImageStore
 from dxkit.images.opening import open_image
 from dxkit.images.preparation.item import Setting
 from dxkit.images.runtime import find_device, open_runtime
 from dxkit.images.segmentation.segmenter import Segmenter, working_pixels
-from dxkit.images.spool import Spool
 from dxkit.io.archive import write_archive
 from dxkit.io.files import require_new, staged
 from dxkit.io.planes import find_levels, fit_mask, read_mask
@@ -114,8 +114,10 @@ def fit(
     sources, owners = [source for _, source in pairs], np.array([case for case, _ in pairs], int)
     reader = _Examples(name, sources, recipe, machine)
 
-    with Spool() as spool:
-        done = list(machine.overlap(noting_faults(lambda one: reader.add(one, spool)), sources))
+    with ImageStore() as image_store:
+        done = list(
+            machine.thread_map(noting_faults(lambda one: reader.add(one, image_store)), sources)
+        )
         faults = [
             (*pair, one) for pair, one in zip(pairs, done, strict=True) if isinstance(one, str)
         ]
@@ -128,11 +130,11 @@ def fit(
         if len(set(groups)) < 2:
             raise InputError("A U-Net needs the images and masks of at least two patients.")
         held = assign_folds(groups * 0, groups, recipe.folds, recipe.seed) == 0
-        segmenter = _train(reader, spool, numbers[~held], digests[~held].tolist(), steps)
+        segmenter = _train(reader, image_store, numbers[~held], digests[~held].tolist(), steps)
     write_archive(segmenter, out)
 
     tested = [source for source, is_held in zip(sources, held, strict=True) if is_held]
-    scores = np.array(list(machine.overlap(lambda one: reader.dice(segmenter, one), tested)))
+    scores = np.array(list(machine.thread_map(lambda one: reader.dice(segmenter, one), tested)))
     draws = resample(
         lambda w: dict(zip(reader.names, scores.T @ w / w.sum(axis=0), strict=True)),
         groups[held],
@@ -185,10 +187,10 @@ class _Examples:
         loaded, image = open_image(source, self.channel)
         return loaded.digest, image, Setting(0).mask_of(loaded, image, self.levels)[0]
 
-    def add(self, source: Source, spool: Spool) -> tuple[str, int]:
+    def add(self, source: Source, image_store: ImageStore) -> tuple[str, int]:
         digest, image, mask = self.open(source)
         pixels = working_pixels(image, self.size, self.scale)
-        return digest, spool.add(np.dstack([pixels, fit_mask(mask, pixels.shape[1::-1])]))
+        return digest, image_store.add(np.dstack([pixels, fit_mask(mask, pixels.shape[1::-1])]))
 
     def dice(self, segmenter: Segmenter, source: Source) -> list[float]:
         """At the image's own size. Where both masks are empty, they agree."""
@@ -207,17 +209,17 @@ class _Examples:
 
 
 def _train(
-    reader: _Examples, spool: Spool, numbers: Array, digests: list[str], steps: int
+    reader: _Examples, image_store: ImageStore, numbers: Array, digests: list[str], steps: int
 ) -> Segmenter:
     from dxkit.nn.folding import seeded
     from dxkit.training.unet import describe, train_unet
 
     recipe, machine = reader.recipe, reader.machine
-    masks = [spool[number][..., -1] for number in numbers[:MOST_DESCRIBED]]
+    masks = [image_store[number][..., -1] for number in numbers[:MOST_DESCRIBED]]
     structures = describe(masks, len(reader.names))
     with seeded(recipe.seed, machine.jobs):
         architecture, arguments, state = train_unet(
-            lambda random: spool[random.choice(numbers)],
+            lambda random: image_store[random.choice(numbers)],
             len(structures),
             bool(reader.size),
             weights.resolve(recipe.encoder, 0, "last"),

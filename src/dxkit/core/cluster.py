@@ -46,7 +46,7 @@ def _require_worker(client: Client, address: str) -> None:
         ) from None
 
 
-def spread(address: str, work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+def distributed_map(address: str, work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
     """`work` of each item, in order. The scheduler runs again whatever a dead worker held."""
     with connect(address) as client:
         # A task and not scattered data, which would be lost with the worker that holds it.

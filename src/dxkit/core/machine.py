@@ -23,7 +23,7 @@ class Machine:
 
     Parameters
     ----------
-    remembers
+    use_cache
         Whether vectors are kept in the cache.
     """
 
@@ -32,7 +32,7 @@ class Machine:
         jobs: int | None = None,
         device: str = "auto",
         cluster: str | None = None,
-        remembers: bool = True,
+        use_cache: bool = True,
     ) -> None:
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
             raise InputError(f"--device is auto, cpu, cuda, cuda:N or mps, not `{device}`.")
@@ -40,7 +40,7 @@ class Machine:
             raise InputError(f"--jobs must be at least 1, not {jobs}.")
         if cluster is not None:
             import_extra("distributed", "--cluster")
-        self._jobs, self.device, self.cluster, self.remembers = jobs, device, cluster, remembers
+        self._jobs, self.device, self.cluster, self.use_cache = jobs, device, cluster, use_cache
         self._cores = 0
 
     def require_cluster(self) -> None:
@@ -52,7 +52,7 @@ class Machine:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker that receives this counts its own cores, and passes no work on."""
-        return Machine, (self._jobs, self.device, None, self.remembers)
+        return Machine, (self._jobs, self.device, None, self.use_cache)
 
     @property
     def jobs(self) -> int:
@@ -68,18 +68,24 @@ class Machine:
     def map(self, work: Callable[[T], U], items: Sequence[T], title: str, unit: str) -> list[U]:
         """`work` of each item, in order. Each gets one thread, so `jobs` changes no result."""
         with _one_thread_each():
-            results = self.spread(partial(_on_worker, work) if self.cluster else work, items)
+            results = self.distributed_map(
+                partial(_on_worker, work) if self.cluster else work, items
+            )
             return list(track(results, len(items), title, unit))
 
-    def spread(self, work: Callable[[T], U], items: Iterable[T], threads: int = 0) -> Iterator[U]:
-        """`overlap`, but on the cluster if there is one."""
+    def distributed_map(
+        self, work: Callable[[T], U], items: Iterable[T], threads: int = 0
+    ) -> Iterator[U]:
+        """`thread_map`, but on the cluster if there is one."""
         if self.cluster is None:
-            return self.overlap(work, items, threads)
+            return self.thread_map(work, items, threads)
         from dxkit.core import cluster
 
-        return cluster.spread(self.cluster, work, items)
+        return cluster.distributed_map(self.cluster, work, items)
 
-    def overlap(self, work: Callable[[T], U], items: Iterable[T], threads: int = 0) -> Iterator[U]:
+    def thread_map(
+        self, work: Callable[[T], U], items: Iterable[T], threads: int = 0
+    ) -> Iterator[U]:
         """`map` on this machine's threads, in order, which reads only a little ahead."""
         threads = threads or self.jobs
         with ThreadPoolExecutor(threads) as pool:
@@ -97,7 +103,7 @@ class Machine:
     @property
     def local(self) -> "Machine":
         """For work that is not worth sending anywhere."""
-        return Machine(self._jobs, self.device, None, self.remembers)
+        return Machine(self._jobs, self.device, None, self.use_cache)
 
 
 def is_first_process() -> bool:

@@ -47,8 +47,12 @@ def of_cohort(data: Prepared) -> Iterator[Caution]:
         )
     doubted: dict[tuple[str, str], list[int]] = {}
     for name in cohort.schema.images:
-        for line, sights in zip(cohort.cases.lines, data.matrices[name].sights, strict=True):
-            for flag in {flag.partition(":")[0] for sight in sights for flag in sight.flags}:
+        for line, image_metadata in zip(
+            cohort.cases.lines, data.matrices[name].image_metadata, strict=True
+        ):
+            for flag in {
+                flag.partition(":")[0] for metadata in image_metadata for flag in metadata.flags
+            }:
                 doubted.setdefault((name, flag), []).append(line)
     for (name, flag), lines in doubted.items():
         yield Caution(

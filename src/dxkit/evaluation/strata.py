@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dxkit.cohort.biomarker import Amounts
+from dxkit.cohort.biomarker import ContinuousTarget
 from dxkit.cohort.labelled import Cohort
 from dxkit.cohort.rules.language import UNKNOWN
 from dxkit.cohort.side import is_about_acquisition, side_columns
@@ -98,10 +98,12 @@ def against_readers(
     return rows
 
 
-def against_amounts(evaluation: Evaluation, amounts: Amounts, estimated: Array) -> dict[str, Any]:
+def against_biomarker(
+    evaluation: Evaluation, continuous_target: ContinuousTarget, estimated: Array
+) -> dict[str, Any]:
     """How well the logarithm of the biomarker was estimated."""
-    known = np.isfinite(estimated) & np.isfinite(amounts.logs)
-    truth, found = amounts.logs[known], estimated[known]
+    known = np.isfinite(estimated) & np.isfinite(continuous_target.logs)
+    truth, found = continuous_target.logs[known], estimated[known]
     draws = evaluation.resample(
         lambda w: {
             "correlation": metrics.correlation(truth, found, w[known]),
@@ -109,4 +111,6 @@ def against_amounts(evaluation: Evaluation, amounts: Amounts, estimated: Array) 
         }
     )
     percentile = evaluation.intervals.percentile
-    return {"name": amounts.name} | {key: percentile(values) for key, values in draws.items()}
+    return {"name": continuous_target.name} | {
+        key: percentile(values) for key, values in draws.items()
+    }

@@ -1,4 +1,4 @@
-"""How the sets of diagnoses, the threshold and the flag for strange cases did."""
+"""How the conformal sets of diagnoses and the threshold did."""
 
 from typing import Any
 

@@ -17,7 +17,7 @@ from dxkit.core.machine import Machine
 from dxkit.core.options import Has, Need, refuse_idle
 from dxkit.core.recipe import Recipe
 from dxkit.images import embedder
-from dxkit.images.embedder import Sight
+from dxkit.images.embedder import ImageMetadata
 from dxkit.images.encoders import weights
 from dxkit.images.encoding import NO_ENCODER, Encoding, plan_encoding, usual_size
 from dxkit.images.preparation.radiographs import Anatomy, Whole
@@ -33,24 +33,28 @@ class Matrix:
     """One input, a row for each case. A case that lacks the input is NaN throughout."""
 
     values: Array
-    sights: list[list[Sight]] = field(default_factory=list)
+    image_metadata: list[list[ImageMetadata]] = field(default_factory=list)
     """For images, what was seen in each of a case's files."""
     items: list[Array] = field(default_factory=list)
     """The vectors of each case's slices or objects, where these are scored one by one."""
 
     @property
     def digests(self) -> list[list[str]]:
-        return [[sight.digest for sight in case] for case in self.sights]
+        return [[metadata.digest for metadata in case] for case in self.image_metadata]
 
     @cached_property
     def present(self) -> Array:
         if not self.values.shape[1]:  # the images were only checked
-            return np.array([bool(case) for case in self.sights])
-        return np.asarray(~np.isnan(self.values[:, :1] if self.sights else self.values).all(axis=1))
+            return np.array([bool(case) for case in self.image_metadata])
+        return np.asarray(
+            ~np.isnan(self.values[:, :1] if self.image_metadata else self.values).all(axis=1)
+        )
 
     def take(self, cases: Array | list[int]) -> "Matrix":
-        sights = [self.sights[n] for n in cases] if self.sights else []
-        return Matrix(self.values[cases], sights, [self.items[n] for n in cases if self.items])
+        image_metadata = [self.image_metadata[n] for n in cases] if self.image_metadata else []
+        return Matrix(
+            self.values[cases], image_metadata, [self.items[n] for n in cases if self.items]
+        )
 
 
 class InputReader:
@@ -83,11 +87,15 @@ class InputReader:
                 encoding = replace(encoding, encoder=NO_ENCODER)
             result = embedder.embed(files, encoding, self.machine, self.recipe.pool != "vectors")
             report_faults(result.faults, cases, name, problems)
-            matrices[name] = Matrix(result.vectors, result.sights, result.items)
+            matrices[name] = Matrix(result.vectors, result.image_metadata, result.items)
             if measures := encoding.preparation.measures:
                 values = np.full((len(cases), len(measures)), np.nan)
-                for row, sights in zip(values, result.sights, strict=True):
-                    row[:] = np.mean([one.measures for one in sights], axis=0) if sights else np.nan
+                for row, image_metadata in zip(values, result.image_metadata, strict=True):
+                    row[:] = (
+                        np.mean([one.measures for one in image_metadata], axis=0)
+                        if image_metadata
+                        else np.nan
+                    )
                 matrices[MEASURED.format(name)] = Matrix(values)
         return matrices | {name: Matrix(values) for name, values in cases.vectors.items()}
 

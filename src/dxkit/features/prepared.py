@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from dxkit.cohort.biomarker import Amounts
-from dxkit.cohort.groups import in_both, link, row_marks
+from dxkit.cohort.biomarker import ContinuousTarget
+from dxkit.cohort.groups import in_both, link, row_fingerprints
 from dxkit.cohort.labelled import MIN_PATIENTS, Cohort, read_cohort, read_external
 from dxkit.cohort.labs import join_labs
 from dxkit.cohort.rules.applying import Rule, apply_rules, only_applied
@@ -20,7 +20,7 @@ from dxkit.core.arrays import Array
 from dxkit.core.errors import InputError, Problems, listing
 from dxkit.core.recipe import Recipe
 from dxkit.features.inputs import InputReader, Matrix
-from dxkit.images.copies import image_marks
+from dxkit.images.copies import image_fingerprints
 from dxkit.images.encoders.weights import resolve
 from dxkit.images.encoding import NO_ENCODER
 from dxkit.io.table import Table, TableSource, read_table
@@ -34,14 +34,14 @@ class Prepared:
     """Each clinical rule, with its verdict on each case."""
     calls: dict[str, Array] = field(default_factory=dict)
     """Class numbers, or -1, from the readers' columns and from another label to score against."""
-    amounts: Amounts | None = None
-    marks: list[Sequence[Sequence[Hashable]]] = field(default_factory=list)
-    """For each kind of content, the marks that each case shares with its copies."""
+    continuous_target: ContinuousTarget | None = None
+    fingerprints: list[Sequence[Sequence[Hashable]]] = field(default_factory=list)
+    """For each kind of content, the fingerprints that each case shares with its copies."""
 
     @cached_property
     def groups(self) -> Array:
         """Patients, joined where they share a row or an image."""
-        return link(self.cohort.patients, self.marks)
+        return link(self.cohort.patients, self.fingerprints)
 
     @property
     def copies(self) -> Array:
@@ -91,7 +91,7 @@ def each_finding(table: Table, recipe: Recipe) -> list[Recipe]:
                 "--test-label, --second-label, --readers and --repeats take one label."
             )
         for name in names:
-            table.spent[derive_label(table, name, recipe)] = "another finding"
+            table.label_sources[derive_label(table, name, recipe)] = "another finding"
     return [replace(recipe, label=name) for name in names]
 
 
@@ -101,7 +101,7 @@ def read_labelled(table: Table, recipe: Recipe, problems: Problems) -> Cohort:
     label = derive_label(table, label_of(recipe), recipe)
     other = recipe.test_label and _if_given(table, recipe.test_label, recipe)
     if other and other != label:
-        table.spent[other] = "label to score against"
+        table.label_sources[other] = "label to score against"
     return read_cohort(table, replace(recipe, label=label), problems)
 
 
@@ -137,7 +137,7 @@ def read_inputs(
         data.cohort.schema = replace(schema, measured=measured)
         data.matrices = {k: v for k, v in data.matrices.items() if k not in extra or k in measured}
         _refuse_borrowed(data, reader, problems)
-    _mark_copies(sets, problems)
+    _find_copies(sets, problems)
     if not problems and len(set(training.groups)) < MIN_PATIENTS:
         problems.add(
             f"{training.cohort.cases.table.name}: so many patients share an identical image that "
@@ -174,7 +174,7 @@ def _read_further_labels(data: Prepared, recipe: Recipe, alone: bool) -> None:
     for name in names:
         data.calls[name] = read_as(table, name, recipe, cohort.schema)[cohort.cases.rows]
     if recipe.regress and (biomarker := read_biomarker(table, recipe)):
-        data.amounts = biomarker.take(cohort.cases.rows)
+        data.continuous_target = biomarker.take(cohort.cases.rows)
 
 
 def _refuse_borrowed(data: Prepared, reader: InputReader, problems: Problems) -> None:
@@ -194,17 +194,22 @@ def _refuse_borrowed(data: Prepared, reader: InputReader, problems: Problems) ->
                 )
 
 
-def _mark_copies(sets: list[Prepared], problems: Problems) -> None:
+def _find_copies(sets: list[Prepared], problems: Problems) -> None:
     """Find copies within each cohort, and refuse any image that the two share."""
-    sights = [
-        [sight for matrix in data.matrices.values() if matrix.sights for sight in matrix.sights[n]]
+    image_metadata = [
+        [
+            metadata
+            for matrix in data.matrices.values()
+            if matrix.image_metadata
+            for metadata in matrix.image_metadata[n]
+        ]
         for data in sets
         for n in range(len(data.cohort.cases))
     ]
-    marks, size = image_marks(sights), len(sets[0].cohort.cases)
-    for data, own in zip(sets, (marks[:size], marks[size:]), strict=False):
-        data.marks = [row_marks(data.cohort.cases.values), own]
-    if shared := in_both(marks, size):
+    fingerprints, size = image_fingerprints(image_metadata), len(sets[0].cohort.cases)
+    for data, own in zip(sets, (fingerprints[:size], fingerprints[size:]), strict=False):
+        data.fingerprints = [row_fingerprints(data.cohort.cases.values), own]
+    if shared := in_both(fingerprints, size):
         cases = sets[1].cohort.cases
         problems.add(
             f"{cases.table.name}, row {listing(cases.lines[shared])}: the same images, or copies "

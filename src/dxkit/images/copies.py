@@ -5,9 +5,9 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from dxkit.core.arrays import Array, blocks
-from dxkit.images.embedder import THUMBNAIL, Sight
+from dxkit.images.embedder import THUMBNAIL, ImageMetadata
 
-LIKENESS = 0.9
+LEAST_CORRELATION = 0.9
 """The least correlation between the fine detail of two copies."""
 APART = 3
 """At least so many times nearer must two copies be to each other than to the rest."""
@@ -16,18 +16,20 @@ LEAST_IMAGES = 8
 BLOCK = 1024
 
 
-def image_marks(cases: Sequence[Sequence[Sight]]) -> list[list[Hashable]]:
-    """For each case, marks that it shares with the cases that have a copy of its image."""
-    marks: list[list[Hashable]] = [[sight.digest for sight in case] for case in cases]
-    distinct = {sight.digest: sight for case in cases for sight in case}
+def image_fingerprints(cases: Sequence[Sequence[ImageMetadata]]) -> list[list[Hashable]]:
+    """For each case, fingerprints that it shares with the cases that have a copy of its image."""
+    fingerprints: list[list[Hashable]] = [[metadata.digest for metadata in case] for case in cases]
+    distinct = {metadata.digest: metadata for case in cases for metadata in case}
     digests = list(distinct)
     if len(digests) < LEAST_IMAGES:
-        return marks
+        return fingerprints
     shared: dict[str, list[Hashable]] = {}
-    for pair in near_copies(thumbnails([sight.thumbnail for sight in distinct.values()])):
+    for pair in near_copies(thumbnails([metadata.thumbnail for metadata in distinct.values()])):
         for n in pair:
             shared.setdefault(digests[n], []).append(pair)
-    return [own + [pair for one in own for pair in shared.get(str(one), ())] for own in marks]
+    return [
+        own + [pair for one in own for pair in shared.get(str(one), ())] for own in fingerprints
+    ]
 
 
 def thumbnails(stored: Sequence[bytes]) -> Array:
@@ -43,12 +45,12 @@ def near_copies(small: Array) -> list[tuple[int, int]]:
     detail /= np.maximum(np.linalg.norm(detail, axis=1, keepdims=True), 1e-6)
     best: list[tuple[float, int, int]] = []
     for start in range(0, len(detail), BLOCK):
-        likeness = detail[start : start + BLOCK] @ detail[: start + BLOCK].T
-        rows, columns = np.nonzero(likeness > LIKENESS)
+        correlation = detail[start : start + BLOCK] @ detail[: start + BLOCK].T
+        rows, columns = np.nonzero(correlation > LEAST_CORRELATION)
         earlier = columns < start + rows
-        if earlier.sum() <= MOST_COPIES * len(likeness):  # more, and the images are simply plain
+        if earlier.sum() <= MOST_COPIES * len(correlation):  # more, and the images are simply plain
             pairs = zip(rows[earlier].tolist(), columns[earlier].tolist(), strict=True)
-            best += [(likeness[a, b], b, start + a) for a, b in pairs]
+            best += [(correlation[a, b], b, start + a) for a, b in pairs]
     # Not the very nearest others, which may be further copies.
     rank = -2 - min(MOST_COPIES, len(detail) // 4)
     suspects = np.unique([pair[1:] for pair in best]).astype(int)

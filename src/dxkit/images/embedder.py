@@ -28,7 +28,7 @@ SCANS_AT_ONCE = 3
 """Each can take most of a gigabyte while it is prepared."""
 
 
-class Sight(msgspec.Struct, frozen=True):
+class ImageMetadata(msgspec.Struct, frozen=True):
     """What the audits and the report need of one source."""
 
     digest: str
@@ -42,7 +42,7 @@ class Sight(msgspec.Struct, frozen=True):
 
 
 class _Record(msgspec.Struct):
-    sight: Sight
+    metadata: ImageMetadata
     rows: int = 0
     vectors: bytes = b""
 
@@ -53,7 +53,7 @@ class Embedded:
 
     vectors: Array
     """The mean over a case's items; NaN for a case that has none."""
-    sights: list[list[Sight]]
+    image_metadata: list[list[ImageMetadata]]
     items: list[Array]
     """The vectors of each case's items, if they were asked for."""
     faults: list[tuple[int, Source, str]] = field(default_factory=list)
@@ -95,8 +95,8 @@ def embed(
     batches = [[source for _, source in queue[n : n + size]] for n in range(0, len(queue), size)]
     # Spare threads decode and write to the cache while the others keep the network busy.
     threads = SCANS_AT_ONCE if volumes else machine.jobs + 2
-    spread = machine.overlap if checking else machine.spread
-    done = spread(partial(_encode, encoding, machine), batches, threads)
+    parallel_map = machine.thread_map if checking else machine.distributed_map
+    done = parallel_map(partial(_encode, encoding, machine), batches, threads)
     records = (record for batch in done for record in batch)
 
     result = Embedded(np.zeros((len(cases), 0), np.float32), [[] for _ in cases], [])
@@ -107,7 +107,7 @@ def embed(
         if isinstance(record, str):
             result.faults.append((case, source, record))
             continue
-        result.sights[case].append(record.sight)
+        result.image_metadata[case].append(record.metadata)
         if record.rows:
             vectors = np.frombuffer(record.vectors, "<f4").reshape(record.rows, -1)
             if not result.vectors.size:
@@ -153,7 +153,7 @@ def _encode(encoding: Encoding, machine: Machine, sources: list[Source]) -> list
                 else:
                     prepared = encoding.prepare(source, loaded, machine)
                     own: list[Array] = []
-                    results.append(record := _Record(_sight(loaded.digest, prepared)))
+                    results.append(record := _Record(_metadata(loaded.digest, prepared)))
                     fresh[key] = record, own
                     del loaded
                     yield from ((own, item.pixels) for item in prepared.items if not checking)
@@ -161,8 +161,8 @@ def _encode(encoding: Encoding, machine: Machine, sources: list[Source]) -> list
                 results.append(str(error))
 
     with ExitStack() as stack:
-        remembers = machine.remembers and not checking
-        store = stack.enter_context(closing(cache.Records())) if remembers else None
+        use_cache = machine.use_cache and not checking
+        store = stack.enter_context(closing(cache.Records())) if use_cache else None
         waiting = pixels(store)
         while (batch := list(islice(waiting, runtime.batch if runtime else 1))) and runtime:
             vectors = runtime([one for _, one in batch], precision)
@@ -177,11 +177,13 @@ def _encode(encoding: Encoding, machine: Machine, sources: list[Source]) -> list
     return results
 
 
-def _sight(digest: str, prepared: Items) -> Sight:
+def _metadata(digest: str, prepared: Items) -> ImageMetadata:
     def small(image: Image.Image) -> bytes:
         return image.resize((THUMBNAIL,) * 2, Image.Resampling.BOX).convert("L").tobytes()
 
     mask = prepared.mask
     inside = b"" if mask is None else small(Image.fromarray((mask > 0) * np.uint8(255)))
     thumbnail = small(prepared.overview)
-    return Sight(digest, thumbnail, inside, prepared.facts, prepared.flags, prepared.measures)
+    return ImageMetadata(
+        digest, thumbnail, inside, prepared.facts, prepared.flags, prepared.measures
+    )

@@ -143,7 +143,7 @@ def choose_channel(name: str, asked: str, sample: Sequence[Source], machine: Mac
 
 def survey(look: Callable[[Source], T], sources: Sequence[Source], machine: Machine) -> list[T]:
     """Something of each source. Those that cannot be read are listed later, all together."""
-    found = machine.overlap(noting_faults(look), sources, 2)
+    found = machine.thread_map(noting_faults(look), sources, 2)
     return [one for one in found if not isinstance(one, str)]
 
 

@@ -17,7 +17,7 @@ from dxkit.images.encoding import Encoding
 from dxkit.io.sources import Source
 
 
-class Spool:
+class ImageStore:
     """Arrays of 8 bits in a file that has no name, so that not even a kill leaves it behind."""
 
     def __init__(self) -> None:
@@ -51,26 +51,26 @@ class Spool:
 
 
 @dataclass
-class Spooled:
+class StoredImages:
     items: list[list[int]]
-    """The numbers of each case's items in the spool."""
+    """The numbers of each case's items in the store."""
     digests: list[list[str]]
     faults: list[tuple[int, Source, str]]
 
 
 def fill(
-    spool: Spool, cases: Sequence[Sequence[Source]], encoding: Encoding, machine: Machine
-) -> Spooled:
+    image_store: ImageStore, cases: Sequence[Sequence[Source]], encoding: Encoding, machine: Machine
+) -> StoredImages:
     """Prepare every item of every case."""
 
     def work(source: Source) -> tuple[str, list[int]]:
         loaded = source.load()
         items = encoding.prepare(source, loaded, machine).items
-        return loaded.digest, [spool.add(item.pixels) for item in items]
+        return loaded.digest, [image_store.add(item.pixels) for item in items]
 
     queue = [(case, source) for case, sources in enumerate(cases) for source in sources]
-    result = Spooled([[] for _ in cases], [[] for _ in cases], [])
-    done = machine.overlap(noting_faults(work), [source for _, source in queue], 3)
+    result = StoredImages([[] for _ in cases], [[] for _ in cases], [])
+    done = machine.thread_map(noting_faults(work), [source for _, source in queue], 3)
     for (case, source), one in zip(queue, track(done, len(queue), "Reading", "files"), strict=True):
         if isinstance(one, str):
             result.faults.append((case, source, one))

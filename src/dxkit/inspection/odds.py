@@ -24,18 +24,18 @@ def odds_ratios(learner: Learner, pipeline: Pipeline) -> dict[str, Any] | None:
     commonest. None if the model has no `linear` head on measurements, or a very large one.
     """
     schema, branch = learner.schema, pipeline.branches.get(MEASUREMENTS)
-    head = branch.panel.scorers.get("linear") if branch else None
-    if not (branch and branch.panel.scaler and isinstance(head, Linear)):
+    head = branch.ensemble.scorers.get("linear") if branch else None
+    if not (branch and branch.ensemble.scaler and isinstance(head, Linear)):
         return None
     if head.weights.size > MOST_WEIGHTS:
         return None
-    scaler, matrix = branch.panel.scaler, learner.matrices[MEASUREMENTS]
+    scaler, matrix = branch.ensemble.scaler, learner.matrices[MEASUREMENTS]
     values = matrix.values[matrix.present]
-    labels = np.searchsorted(branch.panel.seen, learner.labels[matrix.present])
+    labels = np.searchsorted(branch.ensemble.seen, learner.labels[matrix.present])
     task = Task(scaler(values), labels, learner.groups[matrix.present], 0)
     spreads = covariances(head, task, prior_variance(task))
 
-    names = [schema.classes[n] for n in branch.panel.seen]
+    names = [schema.classes[n] for n in branch.ensemble.seen]
     others = [n for n, name in enumerate(names) if name != schema.positive]
     reference = max(others, key=lambda n: (labels == n).sum())
     rows = []

@@ -49,7 +49,7 @@ class Table:
     """Columns whose cells are embeddings, as (rows, width). An empty cell is NaN throughout."""
     kinds: dict[str, str] = field(default_factory=dict)
     """For a DataFrame or Parquet, NumPy's letter for the type of each column."""
-    spent: dict[str, str] = field(default_factory=dict)
+    label_sources: dict[str, str] = field(default_factory=dict)
     """Columns that a label was derived from, which must not be inputs, each with its role."""
 
     def __len__(self) -> int:

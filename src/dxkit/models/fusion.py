@@ -9,7 +9,7 @@ from dxkit.core.arrays import Array, prevalence, uncertain
 from dxkit.models.calibration.blend import Blend, fit_blend
 from dxkit.models.heads.scorers import Trees
 
-EVENNESS = 1.0
+L2_BETWEEN_INPUTS = 1.0
 """Inputs differ in worth far more than heads do, so their weights are left nearly free."""
 LEAST_FOR_FOREST = 20
 MOST_COMBINATIONS = 32
@@ -65,7 +65,7 @@ def fit_fusion(
         if pattern.sum() > 1:
             cases = present[:, pattern].all(axis=1)
             own = sources[pattern][:, cases]
-            blend = fit_blend(own, labels[cases], EVENNESS) if how == "blend" else None
+            blend = fit_blend(own, labels[cases], L2_BETWEEN_INPUTS) if how == "blend" else None
             forest = _fit_forest(own, labels[cases], seed) if how == "forest" else None
             combinations.append(Combination(tuple(names[pattern].tolist()), blend, forest))
     return Fusion(combinations, prevalence(labels, sources.shape[2]))

@@ -12,7 +12,7 @@ import sklearn
 from msgspec.structs import replace
 from sklearn.exceptions import ConvergenceWarning
 
-from dxkit.cohort.biomarker import Amounts
+from dxkit.cohort.biomarker import ContinuousTarget
 from dxkit.cohort.schema import MEASUREMENTS, Schema
 from dxkit.core.arrays import Array, blocks, prevalence
 from dxkit.core.machine import Machine
@@ -23,19 +23,19 @@ from dxkit.images.encoders.weights import Encoder
 from dxkit.models.decisions import fit_decisions
 from dxkit.models.heads import catalogue
 from dxkit.models.heads.catalogue import Head
-from dxkit.models.heads.familiarity import Familiarity
 from dxkit.models.heads.foreign import Fitted
+from dxkit.models.heads.reconstruction_error import ReconstructionError
 from dxkit.models.heads.scaling import Scaler, Standardiser, TableScaler
 from dxkit.models.heads.task import Task
 from dxkit.models.heads.typicality import Typicality
-from dxkit.models.pipeline import Branch, Panel, Pipeline
+from dxkit.models.pipeline import Branch, Ensemble, Pipeline
 from dxkit.models.stacking import DELIVERED, Scores, Stack, Stacker, Title
 
 TUNED = "fine-tuned"
-STRANGE_SHARE = 0.02
+OOD_SHARE = 0.02
 """The share of held-out training cases that would be flagged as unlike the training data."""
-LEAST_FOR_STRANGENESS = 20
-Tune = Callable[["Learner", str, Split], tuple[Panel, Matrix, Encoder]]
+LEAST_FOR_OOD = 20
+Tune = Callable[["Learner", str, Split], tuple[Ensemble, Matrix, Encoder]]
 
 
 @dataclass
@@ -52,7 +52,9 @@ class Fold:
         return {name: matrix.take(self.split.test) for name, matrix in self.matrices.items()}
 
     def predict_all(self, matrices: Mapping[str, Matrix]) -> dict[Title, Array]:
-        scores = {name: one.panel(matrices[name]) for name, one in self.pipeline.branches.items()}
+        scores = {
+            name: one.ensemble(matrices[name]) for name, one in self.pipeline.branches.items()
+        }
         return {title: stack(scores) for title, stack in self.stacks.items()}
 
 
@@ -79,7 +81,7 @@ class Trained:
 
 @dataclass
 class _Fit:
-    panel: Panel | None
+    ensemble: Ensemble | None
     scores: Array
     matrix: Matrix | None = None
     encoder: Encoder | None = None
@@ -96,7 +98,7 @@ class Learner:
     heads: Mapping[str, Head]
     """Empty for the defaults."""
     recipe: Recipe
-    amounts: Amounts | None = None
+    continuous_target: ContinuousTarget | None = None
     tuners: Mapping[str, Tune] = field(default_factory=dict)
 
     def train(self, splits: Sequence[Split], machine: Machine) -> Trained:
@@ -112,8 +114,8 @@ class Learner:
             done = dict(zip(jobs, machine.map(work, tasks, "Training", "fits"), strict=True))
         for name, tune in self.tuners.items():
             for key, split in kept.items():
-                panel, matrix, encoder = tune(self, name, split)
-                done[key, name] = _Fit(panel, panel(matrix), matrix, encoder)
+                ensemble, matrix, encoder = tune(self, name, split)
+                done[key, name] = _Fit(ensemble, ensemble(matrix), matrix, encoder)
 
         def held_out(parts: Sequence[Split]) -> Scores:
             """The scores of each part's test cases, one part after another."""
@@ -124,13 +126,13 @@ class Learner:
 
         def assemble(split: Split) -> Fold:
             own = {name: done[split.train.tobytes(), name] for name in self.schema.inputs}
-            panels = {name: fit.panel for name, fit in own.items() if fit.panel}
+            ensembles = {name: fit.ensemble for name, fit in own.items() if fit.ensemble}
             cases, scores = np.hstack([part.test for part in split.inner]), held_out(split.inner)
-            heads = {name: list(panel.scorers) for name, panel in panels.items()}
+            heads = {name: list(ensemble.scorers) for name, ensemble in ensembles.items()}
             stacker = Stacker(scores, self.labels[cases], self.groups[cases], self.recipe)
             chosen, positive = stacker.delivered, self.schema.positive_number
             pipeline = Pipeline(
-                {name: Branch(panels[name], blend) for name, blend in chosen.blends.items()},
+                {name: Branch(ensembles[name], blend) for name, blend in chosen.blends.items()},
                 chosen.fusion,
                 fit_decisions(stacker.held_out(), stacker.labels, positive, self.recipe),
             )
@@ -145,7 +147,7 @@ class Learner:
             scores = held_out([fold.split])
             for title, stack in fold.stacks.items():
                 out_of_fold.setdefault(title, np.empty(shape))[fold.split.test] = stack(scores)
-        last.pipeline = replace(last.pipeline, strangest=_strangest(folds, last))
+        last.pipeline = replace(last.pipeline, ood_thresholds=_ood_thresholds(folds, last))
 
         def from_inner_fits(fold: Fold) -> Array:
             """The fold's test cases, as each of its inner fits predicts them."""
@@ -161,17 +163,22 @@ class Learner:
         """A learner that has only these cases."""
         matrices = {name: matrix.take(cases) for name, matrix in self.matrices.items()}
         own = self.labels[cases], self.groups[cases], self.heads, self.recipe
-        return Learner(self.schema, matrices, *own, self.amounts and self.amounts.take(cases))
+        return Learner(
+            self.schema,
+            matrices,
+            *own,
+            self.continuous_target and self.continuous_target.take(cases),
+        )
 
     def heads_of(self, name: str) -> Mapping[str, Head]:
         tabular = name == MEASUREMENTS or name in self.schema.measured
         default = catalogue.FOR_MEASUREMENTS if tabular else catalogue.FOR_VECTORS
         named = {} if name in self.schema.measured else dict(self.heads)
-        if self.amounts:
+        if self.continuous_target:
             return named | catalogue.choose_heads(["regression"])
         return named or catalogue.choose_heads(default)
 
-    def fit_panel(self, name: str, train: Array, keep: bool = True) -> Panel:
+    def fit_ensemble(self, name: str, train: Array, keep: bool = True) -> Ensemble:
         """`keep` adds what only a model that will meet new cases needs."""
         matrix, heads = self.matrices[name], self.heads_of(name)
         train = train[matrix.present[train]]
@@ -181,19 +188,21 @@ class Learner:
             scaler, task = self.task(name, train, bool(matrix.items))
             if task.x.any():
                 scorers: dict[str, Any] = {head: fit(task) for head, fit in heads.items()}
-                panel = Panel(scaler, scorers, seen, shares, pool=self.pool_of(name))
+                ensemble = Ensemble(scaler, scorers, seen, shares, pool=self.pool_of(name))
                 if not keep:
-                    return panel
+                    return ensemble
                 x = scaler(matrix.values[train]) if matrix.items else task.x
-                return self.acquainted(panel, x, train)
-        return Panel(None, dict.fromkeys(heads), seen, shares)
+                return self.with_typicality_and_ood(ensemble, x, train)
+        return Ensemble(None, dict.fromkeys(heads), seen, shares)
 
     def pool_of(self, name: str) -> Any:
         return self.recipe.pool if self.matrices[name].items else "vectors"
 
-    def acquainted(self, panel: Panel, x: Array, train: Array) -> Panel:
+    def with_typicality_and_ood(self, ensemble: Ensemble, x: Array, train: Array) -> Ensemble:
         typicality = Typicality.fit(x, self.labels[train])
-        return replace(panel, typicality=typicality, familiarity=Familiarity.fit(x))
+        return replace(
+            ensemble, typicality=typicality, reconstruction_error=ReconstructionError.fit(x)
+        )
 
     def task(self, name: str, train: Array, by_item: bool = False) -> tuple[Scaler, Task]:
         """What a head learns from. With `by_item`, each item inherits its case's label."""
@@ -211,7 +220,7 @@ class Learner:
             values = scaler(values)
         codes = np.unique(labels).searchsorted(labels)
         task = Task(values, codes, self.groups[train], self.recipe.seed)
-        task.amounts = self.amounts and self.amounts.take(train)
+        task.continuous_target = self.continuous_target and self.continuous_target.take(train)
         return scaler, task
 
     def fit_scaler(self, name: str, values: Array) -> Scaler:
@@ -226,16 +235,16 @@ class Learner:
 def _fit_frozen(learner: Learner, final: bytes, task: tuple[Array, str, bool]) -> _Fit:
     train, name, keep = task
     with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-        panel = learner.fit_panel(name, train, keep)
+        ensemble = learner.fit_ensemble(name, train, keep)
     unseen = np.setdiff1d(np.arange(len(learner.labels)), train)
-    scores = np.full((len(panel.scorers), len(learner.labels), len(panel.prevalence)), np.nan)
+    scores = np.full((len(ensemble.scorers), len(learner.labels), len(ensemble.prevalence)), np.nan)
     for cases in blocks(unseen, 2048):
-        scores[:, cases] = panel(learner.matrices[name].take(cases))
+        scores[:, cases] = ensemble(learner.matrices[name].take(cases))
     if keep and train.tobytes() == final:
-        scorers: dict[str, Any] = panel.scorers
+        scorers: dict[str, Any] = ensemble.scorers
         stored = {k: v.export() if isinstance(v, Fitted) else v for k, v in scorers.items()}
-        panel = replace(panel, scorers=stored)
-    return _Fit(panel if keep else None, scores)
+        ensemble = replace(ensemble, scorers=stored)
+    return _Fit(ensemble if keep else None, scores)
 
 
 def _instability(jackknives: Sequence[Array]) -> float:
@@ -252,13 +261,13 @@ def _instability(jackknives: Sequence[Array]) -> float:
     return min(1.0, float(within / between)) if between else 1.0
 
 
-def _strangest(folds: Sequence[Fold], final: Fold) -> dict[str, float]:
+def _ood_thresholds(folds: Sequence[Fold], final: Fold) -> dict[str, float]:
     """A model finds its own cases too familiar, so the limit comes from held-out ones."""
     if not folds:
         return {}
-    each = np.vstack([fold.pipeline.strangeness(fold.held_out()) for fold in folds]).T
+    each = np.vstack([fold.pipeline.ood_scores(fold.held_out()) for fold in folds]).T
     return {
-        name: float(np.nanquantile(values, 1 - STRANGE_SHARE, method="higher"))
+        name: float(np.nanquantile(values, 1 - OOD_SHARE, method="higher"))
         for name, values in zip(final.pipeline.branches, each, strict=True)
-        if np.isfinite(values).sum() >= LEAST_FOR_STRANGENESS
+        if np.isfinite(values).sum() >= LEAST_FOR_OOD
     }

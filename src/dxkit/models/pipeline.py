@@ -11,16 +11,16 @@ from dxkit.features.inputs import Matrix
 from dxkit.models.calibration.blend import Blend
 from dxkit.models.decisions import Decisions
 from dxkit.models.fusion import Fusion
-from dxkit.models.heads.familiarity import Familiarity
+from dxkit.models.heads.reconstruction_error import ReconstructionError
 from dxkit.models.heads.scaling import Scaler
 from dxkit.models.heads.scorers import Regression, Scorer
 from dxkit.models.heads.typicality import Typicality
 
-DOUBT = 1e-3
+PROBABILITY_FLOOR = 1e-3
 """Added to each head's probabilities, so that one overconfident head cannot veto a class."""
 
 
-class Panel(msgspec.Struct, frozen=True):
+class Ensemble(msgspec.Struct, frozen=True):
     """The heads of one input, fitted to the same cases."""
 
     scaler: Scaler | None
@@ -32,7 +32,9 @@ class Panel(msgspec.Struct, frozen=True):
     typicality: Typicality | None = None
     pool: Literal["vectors", "sum", "median"] = "vectors"
     """Unless `vectors`, each item is scored, and this joins a case's probabilities."""
-    familiarity: Familiarity | None = None
+    reconstruction_error: ReconstructionError | None = msgspec.field(
+        default=None, name="familiarity"
+    )
 
     def __call__(self, matrix: Matrix) -> Array:
         """Log probabilities of shape (heads, cases, classes), NaN where the input is absent."""
@@ -57,15 +59,15 @@ class Panel(msgspec.Struct, frozen=True):
         if self.scaler is not None:
             join = np.median if self.pool == "median" else np.mean
             shares[..., self.seen] = join(softmax(scores), axis=2)
-        return log_softmax(np.log(shares + DOUBT))
+        return log_softmax(np.log(shares + PROBABILITY_FLOOR))
 
 
 class Branch(msgspec.Struct, frozen=True):
-    panel: Panel
+    ensemble: Ensemble = msgspec.field(name="panel")
     blend: Blend
 
     def __call__(self, matrix: Matrix) -> Array:
-        return self.blend(self.panel(matrix))
+        return self.blend(self.ensemble(matrix))
 
 
 class Pipeline(msgspec.Struct, frozen=True):
@@ -73,8 +75,8 @@ class Pipeline(msgspec.Struct, frozen=True):
     fusion: Fusion
     decisions: Decisions | None = None
     """They take the probabilities as they are before any recalibration."""
-    strangest: dict[str, float] = {}
-    """For each input, the strangeness past which a case is unlike the training data."""
+    ood_thresholds: dict[str, float] = msgspec.field(default_factory=dict, name="strangest")
+    """For each input, the out-of-distribution (OOD) score past which a case is flagged."""
     recalibration: Blend | None = None
 
     def __call__(self, matrices: Mapping[str, Matrix]) -> Array:
@@ -95,32 +97,36 @@ class Pipeline(msgspec.Struct, frozen=True):
         called = probabilities.argmax(axis=1)
         each = np.full((len(self.branches), len(called)), np.nan)
         for row, (name, branch) in zip(each, self.branches.items(), strict=True):
-            panel, present = branch.panel, matrices[name].present
-            if panel.typicality and panel.scaler and present.any():
-                x = panel.scaler(matrices[name].values[present])
-                row[present] = panel.typicality(x, called[present])
+            ensemble, present = branch.ensemble, matrices[name].present
+            if ensemble.typicality and ensemble.scaler and present.any():
+                x = ensemble.scaler(matrices[name].values[present])
+                row[present] = ensemble.typicality(x, called[present])
         return _mean_of_known(each)
 
-    def strangeness(self, matrices: Mapping[str, Matrix]) -> Array:
-        """Shape (cases, inputs): how far each lies from the training data; NaN if absent."""
+    def ood_scores(self, matrices: Mapping[str, Matrix]) -> Array:
+        """Shape (cases, inputs): the PCA reconstruction error of each; NaN if absent."""
         each = []
         for name, branch in self.branches.items():
-            panel, present = branch.panel, matrices[name].present
+            ensemble, present = branch.ensemble, matrices[name].present
             each.append(row := np.full(len(present), np.nan))
-            if panel.familiarity and panel.scaler and present.any():
-                row[present] = panel.familiarity(panel.scaler, matrices[name].values[present])
+            if ensemble.reconstruction_error and ensemble.scaler and present.any():
+                row[present] = ensemble.reconstruction_error(
+                    ensemble.scaler, matrices[name].values[present]
+                )
         return np.column_stack(each)
 
-    def unfamiliar(self, matrices: Mapping[str, Matrix]) -> Array:
+    def out_of_distribution(self, matrices: Mapping[str, Matrix]) -> Array:
         """Shape (cases, inputs): which are unlike the training data."""
-        return self.strangeness(matrices) > [self.strangest.get(n, np.inf) for n in self.branches]
+        return self.ood_scores(matrices) > [
+            self.ood_thresholds.get(n, np.inf) for n in self.branches
+        ]
 
-    def amounts(self, matrices: Mapping[str, Matrix]) -> Array:
+    def estimated_logs(self, matrices: Mapping[str, Matrix]) -> Array:
         """The estimated logarithm of the biomarker; NaN for a model that learned none."""
         each = [np.full(len(next(iter(matrices.values())).values), np.nan)]
         for name, branch in self.branches.items():
-            for scorer in branch.panel.scorers.values():
-                present, scaler = matrices[name].present, branch.panel.scaler
+            for scorer in branch.ensemble.scorers.values():
+                present, scaler = matrices[name].present, branch.ensemble.scaler
                 if isinstance(scorer, Regression) and scaler and present.any():
                     each.append(row := each[0].copy())
                     row[present] = scorer.model(scaler(matrices[name].values[present]))[:, 0]

@@ -69,7 +69,7 @@ class Stacker:
         """
         probabilities = self.delivered(self.scores)
         forest = any(one.forest for one in self.delivered.fusion.combinations)
-        if not (forest or any(blend.then for blend in self.delivered.blends.values())):
+        if not (forest or any(blend.calibrator for blend in self.delivered.blends.values())):
             return probabilities
         cases = np.arange(len(self.labels))
         for split in inner_splits(self.labels, self.groups, cases, self.recipe.seed):
@@ -132,6 +132,6 @@ def _calibrations(
         raw, cases = fit_blend(sources[:, :0], labels[:0]), present[name]
         adaptive = fit_adaptive(np.exp(raw(sources[:, cases])), labels[cases], groups[cases], seed)
         each = {way: replace(adaptive, weights={way: 1.0}) for way in adaptive.maps}
-        for way, then in ({RAW: None} | each | {ADAPTIVE: adaptive}).items():
-            ways.setdefault(way, {})[name] = replace(raw, then=then)
+        for way, calibrator in ({RAW: None} | each | {ADAPTIVE: adaptive}).items():
+            ways.setdefault(way, {})[name] = replace(raw, calibrator=calibrator)
     return ways

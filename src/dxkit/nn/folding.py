@@ -13,7 +13,7 @@ CACHED_PIXELS = 8 * 224 * 224
 """On a CPU a batch goes through in parts this large, whose activations stay in the cache."""
 
 
-class Quick(nn.Module):
+class FoldedNetwork(nn.Module):
     """The same function and gradients as `network` in evaluation mode, in a third of the time.
 
     Batch statistics stay as they were learned, which suits small cohorts and makes images

@@ -51,8 +51,10 @@ def _of(
     folds = trained.folds[:1] if trained.final.encoders else trained.folds
     fold_of = {int(case): n for n, fold in enumerate(folds) for case in fold.split.test}
     usable = data.matrices[name].present & np.isin(np.arange(len(files)), list(fold_of))
-    sights = data.matrices[name].sights
-    unnamed = np.array([all(one.facts.get(BURNT_IN) != "YES" for one in own) for own in sights])
+    image_metadata = data.matrices[name].image_metadata
+    unnamed = np.array(
+        [all(one.facts.get(BURNT_IN) != "YES" for one in own) for own in image_metadata]
+    )
     usable &= unnamed
     methods: set[str] = {"quick", reader.recipe.saliency}
     explainers = {
@@ -68,7 +70,7 @@ def _of(
     if called is None:
         called = probabilities.argmax(axis=1) == label
     chosen = dict(_typical(cohort.labels == label, called, probabilities[:, label], usable))
-    found = machine.overlap(lambda case: explain(case, reader.recipe.saliency), chosen.values())
+    found = machine.thread_map(lambda case: explain(case, reader.recipe.saliency), chosen.values())
     shown = [
         {
             "outcome": outcome,
@@ -83,7 +85,7 @@ def _of(
         for (outcome, case), own in zip(chosen.items(), found, strict=True)
         for one in own
     ]
-    masked = [n for n, case in enumerate(sights) if case and case[0].inside and unnamed[n]]
+    masked = [n for n, case in enumerate(image_metadata) if case and case[0].inside and unnamed[n]]
     result: dict[str, Any] = {
         "class": cohort.schema.classes[label],
         "cases": shown,
@@ -94,7 +96,7 @@ def _of(
         result["masks"] = _montage(data, name, encoding, machine, masked)
     if masked and isinstance(encoding.preparation, Whole | Anatomy):  # others see only the mask
         cases = [n for n in masked if usable[n] and cohort.labels[n] == label][:FOR_SHARE]
-        quick = machine.overlap(lambda case: explain(case, "quick"), cases)
+        quick = machine.thread_map(lambda case: explain(case, "quick"), cases)
         if shares := [share for own in quick for one in own if (share := _inside(one))]:
             evidence, area = np.mean(shares, axis=0).tolist()
             result["inside"] = {"cases": len(shares), "evidence": evidence, "area": area}
@@ -131,8 +133,8 @@ def _montage(
     data: Prepared, name: str, encoding: Encoding, machine: Machine, masked: list[int]
 ) -> list[Mapping[str, str]]:
     """Some doubtful masks, then some from all over the table."""
-    sights, cases = data.matrices[name].sights, data.cohort.cases
-    doubtful = [n for n in masked if sights[n][0].flags][: MONTAGE // 2]
+    image_metadata, cases = data.matrices[name].image_metadata, data.cohort.cases
+    doubtful = [n for n in masked if image_metadata[n][0].flags][: MONTAGE // 2]
     spread = masked[:: max(1, len(masked) // MONTAGE)]
 
     def draw(case: int) -> dict[str, str]:
@@ -141,4 +143,4 @@ def _montage(
         image = overlays.as_url(overlays.with_mask(prepared.overview, prepared.mask))
         return {"image": image, "caption": ", ".join([f"Row {cases.lines[case]}", *prepared.flags])}
 
-    return list(machine.overlap(draw, list(dict.fromkeys(doubtful + spread))[:MONTAGE], 2))
+    return list(machine.thread_map(draw, list(dict.fromkeys(doubtful + spread))[:MONTAGE], 2))

@@ -24,15 +24,15 @@ def share_folds(sets: Sequence[Prepared], recipe: Recipe) -> None:
     if recipe.fold:
         return
     size = len(sets[0].cohort.cases.table)
-    marks: list[list[object]] = [[] for _ in range(size)]
+    fingerprints: list[list[object]] = [[] for _ in range(size)]
     rarest = np.zeros(size, int)
     ranked = sorted(sets, key=lambda d: -(d.cohort.labels == d.cohort.schema.positive_number).sum())
     for rank, data in enumerate(ranked, 1):
         cohort = data.cohort
         rarest[cohort.cases.rows[cohort.labels == cohort.schema.positive_number]] = rank
         for row, group, patient in zip(cohort.cases.rows, data.groups, cohort.ids, strict=True):
-            marks[row] += [(rank, group), patient]
-    folds = assign_folds(rarest, link(np.arange(size), [marks]), recipe.folds, recipe.seed)
+            fingerprints[row] += [(rank, group), patient]
+    folds = assign_folds(rarest, link(np.arange(size), [fingerprints]), recipe.folds, recipe.seed)
     for data in sets:
         data.cohort.folds = folds[data.cohort.cases.rows]
 

@@ -169,7 +169,7 @@ class Model:
             if decisions.threshold is not None:
                 columns["above_threshold"] = np.where(decisions.calls(fused), "yes", "no")
         if stored.biomarker:
-            columns[f"estimated_{stored.biomarker}"] = 10 ** pipeline.amounts(matrices)
+            columns[f"estimated_{stored.biomarker}"] = 10 ** pipeline.estimated_logs(matrices)
         return columns
 
     def read(
@@ -204,7 +204,7 @@ class Model:
         matrices = self._reader.read(cases, problems)
         problems.raise_any()
         for name in schema.vectors:
-            scaler = self.stored.pipeline.branches[name].panel.scaler
+            scaler = self.stored.pipeline.branches[name].ensemble.scaler
             if (
                 scaler
                 and matrices[name].present.any()
@@ -224,15 +224,17 @@ class Model:
         """What is missing or unfamiliar about each case."""
         flags = [list(case) for case in cases.flags]
         pipeline, measured = self.stored.pipeline, self.stored.schema.measured
-        for name, strange in zip(pipeline.branches, pipeline.unfamiliar(matrices).T, strict=True):
-            for own, sights in zip(flags, matrices[name].sights, strict=False):
-                own += dict.fromkeys(f"{name} {f}" for one in sights for f in one.flags)
+        for name, outlying in zip(
+            pipeline.branches, pipeline.out_of_distribution(matrices).T, strict=True
+        ):
+            for own, image_metadata in zip(flags, matrices[name].image_metadata, strict=False):
+                own += dict.fromkeys(f"{name} {f}" for one in image_metadata for f in one.flags)
             for case in np.flatnonzero(~matrices[name].present) if name not in measured else ():
                 flags[case].append(f"no {name}")
-            for case in np.flatnonzero(strange):
+            for case in np.flatnonzero(outlying):
                 flags[case].append(f"{name}: unlike the training data")
         branch = self.stored.pipeline.branches.get(MEASUREMENTS)
-        if branch is not None and isinstance(scaler := branch.panel.scaler, TableScaler):
+        if branch is not None and isinstance(scaler := branch.ensemble.scaler, TableScaler):
             for case, position in np.argwhere(scaler.far_out(cases.values)):
                 name = self.stored.schema.features[position].name
                 flags[case].append(f"{name} is unlike the training data, check its unit")

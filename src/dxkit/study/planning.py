@@ -183,6 +183,6 @@ def _conflicts(plan: Plan) -> Sequence[str]:
             )
         if (recipe.sensitivity or recipe.specificity) and not schema.positive:
             found.append("A threshold is for one class. Name it with --positive.")
-        if recipe.regress and training.amounts is None:
+        if recipe.regress and training.continuous_target is None:
             found.append(f"--regress needs the column of values behind `{label}`.")
     return found

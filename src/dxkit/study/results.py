@@ -35,20 +35,20 @@ IMAGE_LIBRARIES = ("pillow", "timm", "torch", "openvino")
 MOST_ON_MAP = 3000
 
 
-def judge(pipeline: Pipeline, matrices: Mapping[str, Matrix], probabilities: Array) -> Array:
+def case_outputs(pipeline: Pipeline, matrices: Mapping[str, Matrix], probabilities: Array) -> Array:
     """All that a model says of each case beside its probabilities, as a structured array."""
     assert pipeline.decisions is not None
     columns = {
         "typicality": pipeline.typicality(matrices, probabilities),
         "set": pipeline.decisions.sets(probabilities),
         "call": pipeline.decisions.calls(probabilities),
-        "unfamiliar": pipeline.unfamiliar(matrices).any(axis=1),
-        "log": pipeline.amounts(matrices),
+        "unfamiliar": pipeline.out_of_distribution(matrices).any(axis=1),
+        "log": pipeline.estimated_logs(matrices),
     }
-    judged = np.empty(len(probabilities), [(k, v.dtype, v.shape[1:]) for k, v in columns.items()])
+    outputs = np.empty(len(probabilities), [(k, v.dtype, v.shape[1:]) for k, v in columns.items()])
     for key, values in columns.items():
-        judged[key] = values
-    return judged
+        outputs[key] = values
+    return outputs
 
 
 @dataclass
@@ -58,8 +58,8 @@ class Scored:
     name: str
     data: Prepared
     models: dict[str, Array]
-    judged: Array
-    """From `judge`."""
+    outputs: Array
+    """From `case_outputs`."""
     folds: Array | None
     recipe: Recipe
     instability: float | None = None
@@ -77,7 +77,7 @@ class Scored:
     @property
     def called(self) -> Array | None:
         """Which cases reach the threshold, if the study has one."""
-        return self.judged["call"] if self.recipe.sensitivity or self.recipe.specificity else None
+        return self.outputs["call"] if self.recipe.sensitivity or self.recipe.specificity else None
 
     def summary(self) -> dict[str, Any]:
         data, cohort, evaluation = self.data, self.data.cohort, self.evaluation
@@ -88,7 +88,7 @@ class Scored:
         return evaluation.summary() | {
             "cohort": describe(cohort, data.matrices) | {"pictures_sha256": checksums},
             "raters": cohort.ratings and sections.raters(cohort.ratings, self.recipe),
-            "typicality": sections.errors_by_typicality(evaluation, self.judged["typicality"]),
+            "typicality": sections.errors_by_typicality(evaluation, self.outputs["typicality"]),
             "rules": {
                 rule.key: against_rule(evaluation, rule, verdicts, cohort.cases.lines)
                 for rule, verdicts in data.rules
@@ -98,11 +98,11 @@ class Scored:
         }
 
     def _decisions(self) -> dict[str, Any]:
-        evaluation, judged = self.evaluation, self.judged
+        evaluation, outputs = self.evaluation, self.outputs
         return {
-            "conformal": uncertainty.conformal(evaluation, judged["set"]),
+            "conformal": uncertainty.conformal(evaluation, outputs["set"]),
             **uncertainty.at_threshold(evaluation, self.called),
-            "unfamiliar": int(judged["unfamiliar"].sum()) if self.name == "test" else None,
+            "unfamiliar": int(outputs["unfamiliar"].sum()) if self.name == "test" else None,
         }
 
     def _strata(self) -> dict[str, Any]:
@@ -110,7 +110,11 @@ class Scored:
         readers = {name: data.calls[name] for name in recipe.readers if name in data.calls}
         other = data.calls.get(recipe.test_label or "")
         subgroups = {name: strata.subgroups_of(data.cohort, name) for name in recipe.subgroups}
-        lines, amounts, called = data.cohort.cases.lines, data.amounts, self.called
+        lines, continuous_target, called = (
+            data.cohort.cases.lines,
+            data.continuous_target,
+            self.called,
+        )
         return {
             "subgroups": {
                 name: {
@@ -124,8 +128,8 @@ class Scored:
             if other is None
             else strata.stratum(evaluation.changed(labels=other), other >= 0, called),
             "by_fold": strata.across_folds(evaluation, called),
-            "biomarker": amounts
-            and strata.against_amounts(evaluation, amounts, self.judged["log"]),
+            "biomarker": continuous_target
+            and strata.against_biomarker(evaluation, continuous_target, self.outputs["log"]),
         }
 
     def rows(self) -> pd.DataFrame:
@@ -174,7 +178,9 @@ def map_points(
 def provenance(stored: Stored, training: Prepared, reader: InputReader) -> dict[str, Any]:
     """What was run, on what, with which settings. It names no path of this machine."""
     libraries = LIBRARIES + IMAGE_LIBRARIES * bool(stored.encodings)
-    scorers = [s for one in stored.pipeline.branches.values() for s in one.panel.scorers.values()]
+    scorers = [
+        s for one in stored.pipeline.branches.values() for s in one.ensemble.scorers.values()
+    ]
     if stored.atlases or any(isinstance(scorer, Network) for scorer in scorers):
         libraries += ("torch",)
     encodings = msgspec.to_builtins(stored.encodings, enc_hook=lambda weights: None)
@@ -195,7 +201,9 @@ def provenance(stored: Stored, training: Prepared, reader: InputReader) -> dict[
         "runtimes": reader.runtimes,
         "weights": {
             name: dict(
-                zip(branch.panel.scorers, branch.blend.weights.mean(axis=1).tolist(), strict=True)
+                zip(
+                    branch.ensemble.scorers, branch.blend.weights.mean(axis=1).tolist(), strict=True
+                )
             )
             for name, branch in pipeline.branches.items()
         },

@@ -32,7 +32,7 @@ from dxkit.models.stacking import DELIVERED, Title
 from dxkit.report.wording import SETS
 from dxkit.study.examples import examples
 from dxkit.study.model import Model
-from dxkit.study.results import Scored, judge, map_points, provenance
+from dxkit.study.results import Scored, case_outputs, map_points, provenance
 from dxkit.study.store import Stored
 from dxkit.study.study import Study
 from dxkit.training.fine_tuning import tuners
@@ -48,7 +48,7 @@ def run_study(cohorts: Sequence[Prepared], reader: InputReader, heads: Mapping[s
     folds, splits = _splits(training, recipe, 0)
     with tuners(cohort.cases.files, reader, len(splits) * recipe.repeats) as tuning:
         data = cohort.schema, training.matrices, cohort.labels, training.groups
-        learner = Learner(*data, heads, recipe, training.amounts, tuning)
+        learner = Learner(*data, heads, recipe, training.continuous_target, tuning)
         trained = learner.train(splits, machine)
         again = [_splits(training, recipe, n)[1] for n in range(1, recipe.repeats)]
         runs = [
@@ -59,8 +59,8 @@ def run_study(cohorts: Sequence[Prepared], reader: InputReader, heads: Mapping[s
     encodings |= {k: replace(encodings[k], encoder=v) for k, v in trained.final.encoders.items()}
 
     baselines = _baselines(learner, cohorts, splits, machine)
-    models, judged = runs[0] | baselines[0], trained.each_case(judge)
-    sets = [Scored("cv", training, models, judged, folds, recipe, trained.instability)]
+    models, outputs = runs[0] | baselines[0], trained.each_case(case_outputs)
+    sets = [Scored("cv", training, models, outputs, folds, recipe, trained.instability)]
     if testing is not None:
         matrices = testing.matrices
         if trained.final.encoders:
@@ -68,8 +68,8 @@ def run_study(cohorts: Sequence[Prepared], reader: InputReader, heads: Mapping[s
                 testing.cohort.cases, Problems()
             )
         models = _rows(trained.final.predict_all(matrices))
-        judged = judge(trained.pipeline, matrices, models[DELIVERED])
-        sets.append(Scored("test", testing, models | baselines[1], judged, None, recipe))
+        outputs = case_outputs(trained.pipeline, matrices, models[DELIVERED])
+        sets.append(Scored("test", testing, models | baselines[1], outputs, None, recipe))
     # New cases need no mask that served only the audits and the report.
     whole = [name for name, one in encodings.items() if isinstance(one.preparation, Whole)]
     encodings |= {name: replace(encodings[name], segmenter=None) for name in whole}
@@ -83,7 +83,7 @@ def run_study(cohorts: Sequence[Prepared], reader: InputReader, heads: Mapping[s
         pipeline=trained.pipeline,
         background=make_background(cohort.cases.values, recipe.seed),
         atlases=_atlases(learner, splits[0], machine.local) if recipe.maps else {},
-        biomarker=training.amounts.name if training.amounts else None,
+        biomarker=training.continuous_target.name if training.continuous_target else None,
     )
 
     results: dict[str, Any] = (
@@ -147,7 +147,7 @@ def _calibrators(learner: Learner, trained: Trained) -> dict[str, Any]:
     present = {name: matrix.present for name, matrix in learner.matrices.items()}
     result = sections.calibrators(learner.labels, ways, present)
     for name, own in result.items():
-        adaptive = trained.pipeline.branches[name].blend.then
+        adaptive = trained.pipeline.branches[name].blend.calibrator
         for way, one in own.items():
             one["weight"] = adaptive and adaptive.weights.get(way)
     return result

@@ -48,7 +48,7 @@ def read_model(path: Path) -> Stored:
 def _record_widths(model: Stored) -> None:
     """Fill in `Encoder.width` from the vectors that the heads learned from."""
     for name, encoding in model.encodings.items():
-        if scaler := model.pipeline.branches[name].panel.scaler:
+        if scaler := model.pipeline.branches[name].ensemble.scaler:
             vectors_in_a_row = encoding.preparation.join(np.zeros((1, 1))).shape[1]
             encoder = replace(encoding.encoder, width=len(scaler.mean) // vectors_in_a_row)
             model.encodings[name] = replace(encoding, encoder=encoder)

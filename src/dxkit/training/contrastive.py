@@ -16,10 +16,10 @@ from dxkit.core.progress import log
 from dxkit.core.recipe import Recipe
 from dxkit.images.encoders.network import PooledNetwork
 from dxkit.images.encoding import Encoding
-from dxkit.images.spool import Spool
+from dxkit.images.image_store import ImageStore
 from dxkit.io.files import staged
 from dxkit.nn import augment, processes
-from dxkit.nn.folding import Quick, seeded, unfreeze
+from dxkit.nn.folding import FoldedNetwork, seeded, unfreeze
 from dxkit.nn.loop import Training
 from dxkit.nn.losses import supcon_of_findings
 
@@ -33,7 +33,7 @@ SAVE_SECONDS = 30
 class Contrast:
     """The loss sees the very vector that heads will later get, through a small projection."""
 
-    spool: Spool
+    image_store: ImageStore
     items: Array
     findings: Array
     encoding: Encoding
@@ -45,7 +45,7 @@ class Contrast:
         with seeded(recipe.seed, threads):
             network = PooledNetwork(self.encoding.encoder)
             unfreeze(network.body, recipe.layers)
-            quick = Quick(network, self.encoding.encoder.size, device, recipe.precision)
+            folded = FoldedNetwork(network, self.encoding.encoder.size, device, recipe.precision)
             head = nn.Sequential(
                 nn.BatchNorm1d(network.width, affine=False, track_running_stats=False),
                 nn.Linear(network.width, 256),
@@ -68,11 +68,11 @@ class Contrast:
                 order = np.random.default_rng([recipe.seed, epoch]).permutation(len(self.items))
                 chosen = order.take(range(number * size, (number + 1) * size), mode="wrap")
                 amounts = augment.draw(np.random.default_rng([recipe.seed, epoch, number]), size)
-                batch = self.spool.batch(self.items[processes.own_part(chosen)])
+                batch = self.image_store.batch(self.items[processes.own_part(chosen)])
                 exposure = self.encoding.preparation.exposure_varies
                 pixels = augment.augmented(batch, processes.own_part(amounts), exposure, device)
                 findings = torch.from_numpy(self.findings[chosen]).to(device)
-                projected = head(processes.gather(quick(pixels)))
+                projected = head(processes.gather(folded(pixels)))
                 return supcon_of_findings(projected, findings, TEMPERATURE)
 
             losses, saved = [], time.monotonic()

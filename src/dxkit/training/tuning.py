@@ -15,13 +15,13 @@ from dxkit.core.recipe import Recipe
 from dxkit.images.encoders.network import PooledNetwork
 from dxkit.images.encoders.weights import Encoder
 from dxkit.images.encoding import Encoding
-from dxkit.images.spool import Spool
+from dxkit.images.image_store import ImageStore
 from dxkit.models.heads.linear import fit_linear, fit_regression
 from dxkit.models.heads.scaling import LIMIT, Standardiser
 from dxkit.models.heads.scorers import Layer, Linear, Network, Regression
 from dxkit.models.heads.task import Task
 from dxkit.nn import augment, processes
-from dxkit.nn.folding import Quick, seeded, unfreeze
+from dxkit.nn.folding import FoldedNetwork, seeded, unfreeze
 from dxkit.nn.loop import Training, train
 
 BATCH = 32
@@ -36,9 +36,9 @@ WARM_UP_STEPS, WARM_UP_BATCH, WARM_UP_RATE = 40, 64, 3e-4
 class Tuner:
     """Fine-tunes one column of images, afresh for each split."""
 
-    spool: Spool
+    image_store: ImageStore
     items: list[list[int]]
-    """The spool's numbers for each case."""
+    """The store's numbers for each case."""
     encoding: Encoding
     recipe: Recipe
     device: str
@@ -49,7 +49,7 @@ class Tuner:
         task: Task,
         scaler: Standardiser,
         train: Array,
-        judge: Callable[[Network | Regression, Callable[[Array], list[Array]]], float],
+        held_out_auroc: Callable[[Network | Regression, Callable[[Array], list[Array]]], float],
         title: str,
     ) -> tuple[Network | Regression, Encoder, list[Array]]:
         """The head, the encoder and every case's item vectors, from the best epoch.
@@ -59,14 +59,14 @@ class Tuner:
         task
             The frozen vectors of the cases `train`. The head is first fitted to them,
             so that its first gradients do not wreck the features.
-        judge
+        held_out_auroc
             Scores a head on held-out cases, given a function that embeds cases.
         """
         recipe, device = self.recipe, processes.join(self.device)
         with seeded(recipe.seed, self.threads):
             network = PooledNetwork(self.encoding.encoder)
             unfreeze(network.body, recipe.layers)
-            quick = Quick(network, self.encoding.encoder.size, device, recipe.precision)
+            folded = FoldedNetwork(network, self.encoding.encoder.size, device, recipe.precision)
             head = _Head(task, scaler, recipe.hidden).to(device)
             owners = np.arange(len(train)).repeat([len(self.items[n]) for n in train])
             items = np.concatenate([self.items[n] for n in train])
@@ -81,16 +81,16 @@ class Tuner:
             def loss() -> Tensor:
                 chosen = order.take(training.done * size + np.arange(size), mode="wrap")
                 amounts = processes.own_part(augment.draw(random, size))
-                batch = self.spool.batch(items[processes.own_part(chosen)])
+                batch = self.image_store.batch(items[processes.own_part(chosen)])
                 exposure = self.encoding.preparation.exposure_varies
                 pixels = augment.augmented(batch, amounts, exposure, device)
-                return head.loss(processes.gather(quick(pixels)), owners[chosen])
+                return head.loss(processes.gather(folded(pixels)), owners[chosen])
 
             def embed(cases: Array) -> list[Array]:
-                return self._embed(quick, cases, network.width)
+                return self._embed(folded, cases, network.width)
 
             def snapshot() -> tuple[float, int, dict[str, Tensor]]:
-                score = processes.of_first(judge(head.scorer(), embed), device)
+                score = processes.of_first(held_out_auroc(head.scorer(), embed), device)
                 state = {k: v.clone() for k, v in learning.state_dict().items()}
                 return score, training.done // batches, state
 
@@ -108,12 +108,12 @@ class Tuner:
             return head.scorer(), encoder, embed(np.arange(len(self.items)))
 
     @torch.no_grad()
-    def _embed(self, quick: Quick, cases: Array, width: int) -> list[Array]:
+    def _embed(self, folded: FoldedNetwork, cases: Array, width: int) -> list[Array]:
         numbers = [number for case in cases for number in self.items[case]]
         vectors = np.empty((len(numbers), width), np.float32)
         for start in range(0, len(numbers), BATCH):
-            batch = torch.from_numpy(self.spool.batch(numbers[start : start + BATCH]))
-            vectors[start : start + BATCH] = quick(batch.float().expand(-1, -1, -1, 3)).cpu()
+            batch = torch.from_numpy(self.image_store.batch(numbers[start : start + BATCH]))
+            vectors[start : start + BATCH] = folded(batch.float().expand(-1, -1, -1, 3)).cpu()
         return np.split(vectors, np.cumsum([len(self.items[case]) for case in cases])[:-1])
 
 
@@ -127,7 +127,7 @@ class _Head(nn.Module):
         # The class-balanced weights of Cui et al. 2019, from the counts of the training set.
         weights = (1 - BETA) / (1 - BETA ** np.bincount(task.labels))
         self.weights = nn.Buffer(torch.tensor(weights / weights.mean(), dtype=torch.float32))
-        self.regression = None if task.amounts is None else fit_regression(task)
+        self.regression = None if task.continuous_target is None else fit_regression(task)
         outputs = 1 if self.regression else task.n_classes
         self.hidden = nn.Linear(width, hidden) if hidden else None
         self.out = nn.Linear(hidden or width, outputs)
@@ -161,8 +161,8 @@ class _Head(nn.Module):
     def _loss_of_scaled(self, x: Tensor, cases: Array) -> Tensor:
         if self.hidden is not None:
             x = nn.functional.dropout(self.hidden(x).relu(), DROPOUT)
-        if self.task.amounts is not None:
-            return l1_loss(self.out(x)[:, 0], x.new_tensor(self.task.amounts.logs[cases]))
+        if self.task.continuous_target is not None:
+            return l1_loss(self.out(x)[:, 0], x.new_tensor(self.task.continuous_target.logs[cases]))
         labels = torch.from_numpy(self.task.labels[cases]).to(x.device)
         return cross_entropy(self.out(x), labels, self.weights)
 

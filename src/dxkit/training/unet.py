@@ -16,7 +16,7 @@ from dxkit.images.segmentation.segmenter import Structure, pieces
 from dxkit.images.segmentation.unet import UNet, segmentation_loss
 from dxkit.io.planes import fit_mask
 from dxkit.nn import augment
-from dxkit.nn.folding import Quick, unfreeze
+from dxkit.nn.folding import FoldedNetwork, unfreeze
 from dxkit.nn.loop import Training
 
 ANATOMY_SIZE = 160
@@ -74,7 +74,7 @@ def train_unet(
     device, random = torch.device(where), np.random.default_rng(seed)
     network = UNet(body.requires_grad_(False), structures, anatomy)
     unfreeze(body, 0.7 if anatomy else 1)
-    quick = Quick(network, PATCH, device, precision)
+    folded = FoldedNetwork(network, PATCH, device, precision)
 
     def loss() -> Tensor:
         chosen = [example(random) for _ in range(BATCH)]
@@ -85,7 +85,7 @@ def train_unet(
             layers = torch.nn.functional.one_hot(masks, structures + 1)
             moved = augment.move(torch.cat([pixels, layers], dim=3), amounts)
             pixels, masks = moved[..., :3], moved[..., 3:].argmax(dim=3)
-        return segmentation_loss(quick(augment.expose(pixels, amounts)), masks)
+        return segmentation_loss(folded(augment.expose(pixels, amounts)), masks)
 
     decoder = [p for name, p in network.named_parameters() if not name.startswith("body.")]
     training = Training([(body.parameters(), BACKBONE_RATE), (decoder, RATE)], steps, 0.01, 0.05)

@@ -32,7 +32,7 @@ def serve(model: ModelSource, *, host: str = "127.0.0.1", port: int = 8750, **op
     >>> dxkit.serve("study")  # doctest: +SKIP
     """
     loaded = open_model(model, options)[0]
-    machine = Machine(loaded.machine.jobs, loaded.machine.device, remembers=False)
+    machine = Machine(loaded.machine.jobs, loaded.machine.device, use_cache=False)
     token = os.environ.get("DXKIT_TOKEN") or (
         None if is_loopback(host) else secrets.token_urlsafe()
     )

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from dxkit.cohort import categories
-from dxkit.cohort.biomarker import Amounts
+from dxkit.cohort.biomarker import ContinuousTarget
 from dxkit.cohort.cases import Cases
 from dxkit.cohort.rules.applying import TableValues
 from dxkit.cohort.rules.language import UNKNOWN, Condition
@@ -77,7 +77,7 @@ def read_as(table: Table, label: str, recipe: Recipe, schema: Schema) -> Array:
     return meanings[categories.encode(cells, levels)[0]]
 
 
-def read_biomarker(table: Table, recipe: Recipe) -> Amounts | None:
+def read_biomarker(table: Table, recipe: Recipe) -> ContinuousTarget | None:
     """The column behind a label such as `NTproBNP > 400`, if this table has it."""
     match = THRESHOLD.fullmatch(recipe.label)
     if not match or float(match[3]) <= 0:
@@ -89,7 +89,7 @@ def read_biomarker(table: Table, recipe: Recipe) -> Amounts | None:
     if (values < 0).any() or not len(usable):
         raise InputError(f"{table.name}: `{column}` has values below 0, which have no logarithm.")
     logs = np.log10(np.where(values == 0, usable.min() / 2, values.clip(max=usable.max())))
-    return Amounts(column, logs, float(np.log10(float(match[3]))), match[2][0] in ">≥")
+    return ContinuousTarget(column, logs, float(np.log10(float(match[3]))), match[2][0] in ">≥")
 
 
 def _from_condition(table: Table, label: str, recipe: Recipe) -> None:
@@ -99,7 +99,7 @@ def _from_condition(table: Table, label: str, recipe: Recipe) -> None:
     for name in condition.names:
         if not (column := table.find(name)):
             raise InputError(table.absent(name, "--label"))
-        table.spent[column] = "the label is derived from it"
+        table.label_sources[column] = "the label is derived from it"
     rows = np.arange(len(table))
     cases = Cases(NumberReader(table, recipe.decimal), rows, rows[:, None], {}, [], [])
     verdicts = np.broadcast_to(condition(TableValues(cases, recipe, False)), len(table))
@@ -115,7 +115,10 @@ def _from_reports(table: Table, name: str) -> None:
     if not (column := table.find(name)):
         raise InputError(table.absent(name, "--reports"))
     labels = np.array([label_report(text) for text in table.text(column)], object)
-    table.columns[FROM_REPORTS], table.spent[column] = labels, "the label is derived from it"
+    table.columns[FROM_REPORTS], table.label_sources[column] = (
+        labels,
+        "the label is derived from it",
+    )
     table.notes.append(f"Labels were derived from `{column}` by rules, and are noisy.")
     if unclear := int((labels == "").sum()):
         table.notes.append(f"{count(unclear, 'report')} gave no clear answer.")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dxkit.cohort.groups import in_both, row_marks
+from dxkit.cohort.groups import in_both, row_fingerprints
 from dxkit.core.errors import count, listing
 from dxkit.core.recipe import Recipe
 from dxkit.core.splits import assign_folds
@@ -46,7 +46,7 @@ def audit(sets: Sequence[Prepared], recipe: Recipe) -> Audit:
 
 def _shared_rows(training: Prepared, testing: Prepared) -> Iterator[Caution]:
     first, second = training.cohort.cases, testing.cohort.cases
-    if shared := in_both(row_marks(np.vstack([first.values, second.values])), len(first)):
+    if shared := in_both(row_fingerprints(np.vstack([first.values, second.values])), len(first)):
         yield Caution(
             code="identical-cases",
             text=f"{count(len(shared), 'external case has', 'external cases have')} every value "

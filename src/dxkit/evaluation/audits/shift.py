@@ -35,7 +35,9 @@ def shift(training: Prepared, testing: Prepared) -> dict[str, Any]:
             step = 1 if name == MEASUREMENTS else -(-both[0].values.shape[1] // MOST_FEATURES)
             values = np.vstack([matrix.values[matrix.present, ::step] for matrix in both])
         else:  # `check` embeds nothing
-            firsts = [case[0].thumbnail for matrix in both for case in matrix.sights if case]
+            firsts = [
+                case[0].thumbnail for matrix in both for case in matrix.image_metadata if case
+            ]
             values = thumbnails(firsts)[:, ::2, ::2].reshape(len(firsts), -1)
         levels = [len(f.levels) for f in schema.features] * (name == MEASUREMENTS)
         scaler = TableScaler.fit(values.astype(float), levels or [0] * values.shape[1])

@@ -68,16 +68,20 @@ def _views(sets: Sequence[Prepared]) -> Iterator[tuple[str, str, Array]]:
     }
     images = []
     for name in training.schema.images:
-        firsts = [case[0] if case else None for data in sets for case in data.matrices[name].sights]
-        present = [sight for sight in firsts if sight]
+        firsts = [
+            case[0] if case else None
+            for data in sets
+            for case in data.matrices[name].image_metadata
+        ]
+        present = [metadata for metadata in firsts if metadata]
         if not present:
             continue
-        table = pd.DataFrame([sight.facts if sight else {} for sight in firsts])
+        table = pd.DataFrame([metadata.facts if metadata else {} for metadata in firsts])
         facts |= {f"{key} of `{name}`": column for key, column in table.items()}
-        have = np.array([sight is not None for sight in firsts])
-        small = thumbnails([sight.thumbnail for sight in present])
+        have = np.array([metadata is not None for metadata in firsts])
+        small = thumbnails([metadata.thumbnail for metadata in present])
         images.append(("thumbnail", name, _halved(small, have)))
-        if masks := [sight.inside for sight in present if sight.inside]:
+        if masks := [metadata.inside for metadata in present if metadata.inside]:
             # One blank for all, or its outline would still show the anatomy.
             outside = (thumbnails(masks) > 0).mean(axis=0) < RARELY
             if outside.mean() > 0.1:

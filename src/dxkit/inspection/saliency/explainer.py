@@ -55,7 +55,7 @@ class Explainer:
         most: int = SHOWN_ITEMS,
     ) -> tuple[list[Explained], dict[str, float]]:
         """The items that speak most for the class, with their saliency; and every item's share."""
-        if self.pipeline.branches[self.name].panel.scaler is None:
+        if self.pipeline.branches[self.name].ensemble.scaler is None:
             return [], {}
         items = []
         for number, source in enumerate(sources, 1):

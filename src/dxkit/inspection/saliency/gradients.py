@@ -9,7 +9,7 @@ import torch
 from dxkit.core.arrays import Array
 from dxkit.images.encoders.network import PooledNetwork
 from dxkit.images.encoders.weights import Encoder
-from dxkit.nn.folding import Quick
+from dxkit.nn.folding import FoldedNetwork
 
 NODES = 14
 AT_ONCE = 4
@@ -19,7 +19,9 @@ class Gradients:
     """Keeps an encoder loaded. Threads may share it, and take turns."""
 
     def __init__(self, encoder: Encoder, device: str, precision: str) -> None:
-        self._network = Quick(PooledNetwork(encoder), encoder.size, torch.device(device), precision)
+        self._network = FoldedNetwork(
+            PooledNetwork(encoder), encoder.size, torch.device(device), precision
+        )
         self._lock = threading.Lock()
 
     def integrated(self, pixels: Array, slopes: Callable[[Array], Array]) -> Array:

@@ -27,35 +27,35 @@ class Target:
 
     def __post_init__(self) -> None:
         self.branch = self.pipeline.branches[self.name]
-        self.panel: Any = self.branch.panel
+        self.ensemble: Any = self.branch.ensemble
 
     @property
     def is_smooth(self) -> bool:
         """Trees, kernels and binned calibrators give no gradient to follow."""
-        heads = all(hasattr(scorer, "pull_back") for scorer in self.panel.scorers.values())
+        heads = all(hasattr(scorer, "backward") for scorer in self.ensemble.scorers.values())
         forest = any(one.forest for one in self.pipeline.fusion.combinations)
-        return heads and not (self.branch.blend.then or forest)
+        return heads and not (self.branch.blend.calibrator or forest)
 
     def __call__(self, vectors: Array) -> float:
-        return float(self._finish(self.panel.scores(self._rows(vectors))[:, None])[0])
+        return float(self._finish(self.ensemble.scores(self._rows(vectors))[:, None])[0])
 
     def gradient(self, vectors: Array) -> Array:
         """For each item's vector. Past the heads there are few numbers, so they are just nudged."""
-        rows, panel = self._rows(vectors), self.panel
-        scores = panel.scores(rows)
+        rows, ensemble = self._rows(vectors), self.ensemble
+        scores = ensemble.scores(rows)
         nudges = np.moveaxis(STEP * np.eye(scores.size).reshape(-1, *scores.shape), 0, 1)
         above, below = (self._finish(scores[:, None] + side * nudges) for side in (1, -1))
-        slopes, x = ((above - below) / (2 * STEP)).reshape(scores.shape), panel.scaler(rows)
-        pairs = zip(panel.scorers.values(), slopes.astype(np.float32), strict=True)
-        weights = panel.scaler.pull_back(rows, sum(one.pull_back(x, own) for one, own in pairs))
+        slopes, x = ((above - below) / (2 * STEP)).reshape(scores.shape), ensemble.scaler(rows)
+        pairs = zip(ensemble.scorers.values(), slopes.astype(np.float32), strict=True)
+        weights = ensemble.scaler.backward(rows, sum(one.backward(x, own) for one, own in pairs))
         return self.preparation.share_out(weights[0], vectors) if len(rows) == 1 else weights
 
     def shares(self, vectors: Array) -> Array:
         """How much each item speaks for the class, beside the case's other items."""
         if len(vectors) == 1:
             return np.zeros(1)
-        if self.panel.pool != "vectors":
-            alone = self._finish(self.panel.scores(vectors)[:, :, None])
+        if self.ensemble.pool != "vectors":
+            alone = self._finish(self.ensemble.scores(vectors)[:, :, None])
             return alone - self(vectors)
         usual, whole = vectors.mean(axis=0), self(vectors)
         each = np.eye(len(vectors), dtype=bool)[..., None]
@@ -63,14 +63,14 @@ class Target:
 
     def _rows(self, vectors: Array) -> Array:
         rows = self.preparation.join(vectors)
-        return rows.mean(axis=0, keepdims=True) if self.panel.pool == "vectors" else rows
+        return rows.mean(axis=0, keepdims=True) if self.ensemble.pool == "vectors" else rows
 
     @cached_property
     def _others(self) -> dict[str, Array]:
         return self.pipeline.logs(self.case)
 
     def _finish(self, scores: Array) -> Array:
-        own = self.branch.blend(self.panel.finish(scores))
+        own = self.branch.blend(self.ensemble.finish(scores))
         logs = {name: np.tile(one, (len(own), 1)) for name, one in self._others.items()}
         fused = self.pipeline.recalibrated(self.pipeline.fusion(logs | {self.name: own}))
         return np.log(fused[:, self.label] / np.delete(fused, self.label, axis=1).sum(axis=1))

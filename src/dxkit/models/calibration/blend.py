@@ -18,13 +18,13 @@ from dxkit.models.calibration.maps import Adaptive
 
 LEAST_SLOPE = 0.02
 """Scores that are useless or even backwards are flattened, but keep their order."""
-EVENNESS = 10.0
+L2_BETWEEN_SOURCES = 10.0
 """Prior precision of each weight about the mean weight."""
-SLOPE = 5.0
+L2_SLOPE = 5.0
 """Prior precision of the sum of the weights about 1."""
-KINSHIP = 30.0
+L2_BETWEEN_CLASSES = 30.0
 """Prior precision of a class's weight about the same source's mean over classes."""
-OFFSET = 0.5
+L2_OFFSET = 0.5
 """Prior precision of each offset about 0. It is weak, to undo a head's class weights."""
 
 
@@ -33,16 +33,18 @@ class Blend(msgspec.Struct, frozen=True):
     weights: Array
     """Shape (sources, classes), or (sources, 1) for two classes."""
     offset: Array
-    then: Adaptive | None = None
+    calibrator: Adaptive | None = msgspec.field(default=None, name="then")
 
     def __call__(self, sources: Array) -> Array:
         """Log probabilities (cases, classes), from those of shape (sources, cases, classes)."""
         evidence = (self.weights[:, None] * (sources - self.log_prevalence)).sum(axis=0)
         logs = log_softmax(self.log_prevalence + evidence + self.offset)
-        return self.then(logs) if self.then else logs
+        return self.calibrator(logs) if self.calibrator else logs
 
 
-def fit_blend(sources: Array, labels: Array, evenness: float = EVENNESS) -> Blend:
+def fit_blend(
+    sources: Array, labels: Array, l2_between_sources: float = L2_BETWEEN_SOURCES
+) -> Blend:
     """The blend of least penalised log loss. With no cases it is the plain geometric mean."""
     from scipy.optimize import minimize
 
@@ -59,11 +61,17 @@ def fit_blend(sources: Array, labels: Array, evenness: float = EVENNESS) -> Blen
         logs, shared, offset = trial(sources), trial.weights.mean(axis=1), trial.offset
         uneven, excess = shared - shared.mean(), shared.sum() - 1
         own, error = trial.weights - shared[:, None], np.exp(logs) - targets
-        penalty = evenness * uneven @ uneven + SLOPE * excess**2 + KINSHIP * (own * own).sum()
+        penalty = (
+            l2_between_sources * uneven @ uneven
+            + L2_SLOPE * excess**2
+            + L2_BETWEEN_CLASSES * (own * own).sum()
+        )
         slopes = np.einsum("snk,nk->sk", evidence, error).reshape(*shape, -1).sum(axis=2)
-        slopes += (evenness * uneven + SLOPE * excess)[:, None] / shape[1] + KINSHIP * own
-        value = (penalty + OFFSET * offset @ offset) / 2 - (logs * targets).sum()
-        return value, np.r_[error.sum(axis=0) + OFFSET * offset, slopes.ravel()]
+        slopes += (l2_between_sources * uneven + L2_SLOPE * excess)[:, None] / shape[
+            1
+        ] + L2_BETWEEN_CLASSES * own
+        value = (penalty + L2_OFFSET * offset @ offset) / 2 - (logs * targets).sum()
+        return value, np.r_[error.sum(axis=0) + L2_OFFSET * offset, slopes.ravel()]
 
     start = np.r_[np.zeros(n_classes), np.full(shape, 1 / n_sources).ravel()]
     bounds = [(None, None)] * n_classes + [(0, None)] * (len(start) - n_classes)

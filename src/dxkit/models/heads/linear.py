@@ -10,24 +10,24 @@ from dxkit.core.arrays import Array
 from dxkit.models.heads.scorers import Kernel, Linear, Regression, similarities
 from dxkit.models.heads.task import Task
 
-BUDGET = 20.0
+TOTAL_PRIOR_VARIANCE = 20.0
 LARGE = 4000
 LANDMARKS = 256
 
 
-def fit_linear(task: Task, budget: float = BUDGET) -> Linear:
-    """Logistic regression whose features share a prior variance of `budget` in the log odds."""
-    return _in_span(task, lambda x: logistic(x, task, prior_variance(task, budget)))
+def fit_linear(task: Task, total_variance: float = TOTAL_PRIOR_VARIANCE) -> Linear:
+    """Logistic regression whose features share `total_variance`, a prior on the log odds."""
+    return _in_span(task, lambda x: logistic(x, task, prior_variance(task, total_variance)))
 
 
-def prior_variance(task: Task, budget: float = BUDGET) -> float:
+def prior_variance(task: Task, total_variance: float = TOTAL_PRIOR_VARIANCE) -> float:
     """That of each weight, which is at most 1 by default."""
-    return budget / max(task.x.shape[1], BUDGET)
+    return total_variance / max(task.x.shape[1], TOTAL_PRIOR_VARIANCE)
 
 
 def fit_shrunk(task: Task) -> Linear:
     """Logistic regression with a far stronger penalty, for weak signals in many features."""
-    return fit_linear(task, budget=1.5)
+    return fit_linear(task, total_variance=1.5)
 
 
 def fit_ridge(task: Task) -> Linear:
@@ -47,18 +47,20 @@ def fit_ridge(task: Task) -> Linear:
 
 def fit_regression(task: Task) -> Regression:
     """Ridge regression on the logarithm of the biomarker."""
-    amounts = task.amounts
-    assert amounts is not None
-    middle = amounts.logs.mean()
+    continuous_target = task.continuous_target
+    assert continuous_target is not None
+    middle = continuous_target.logs.mean()
 
     def fit(x: Array) -> Linear:
         ridge = _ridge(task.x.shape[1], x).set_params(copy_X=True)
-        weights = ridge.fit(x, amounts.logs - middle, task.weights).coef_
+        weights = ridge.fit(x, continuous_target.logs - middle, task.weights).coef_
         return Linear(weights[:, None].astype(np.float32), np.array([middle], np.float32))
 
     # Only roughly right: calibration sets the slope.
-    slope = (2.5 if amounts.above else -2.5) / max(float(amounts.logs.std()), 1e-6)
-    return Regression(_in_span(task, fit), amounts.cut, slope)
+    slope = (2.5 if continuous_target.above else -2.5) / max(
+        float(continuous_target.logs.std()), 1e-6
+    )
+    return Regression(_in_span(task, fit), continuous_target.cut, slope)
 
 
 def _is_large(x: Array) -> bool:

@@ -1,4 +1,4 @@
-"""How unlike the training data a case is, whatever its class."""
+"""The out-of-distribution score: how unlike the training data a case is, whatever its class."""
 
 import msgspec
 import numpy as np
@@ -10,16 +10,16 @@ AXES = 24
 MOST_CASES = 400
 
 
-class Familiarity(msgspec.Struct, frozen=True):
-    """The part of a case that the main ways in which training cases differ do not explain.
+class ReconstructionError(msgspec.Struct, frozen=True):
+    """The mean square of what the training cases' principal components do not explain.
 
-    A very ill chest lies far out along those ways. A leg lies off them.
+    A very ill chest lies far out along those axes. A leg lies off them.
     """
 
     axes: Array
 
     @classmethod
-    def fit(cls, x: Array) -> "Familiarity":
+    def fit(cls, x: Array) -> "ReconstructionError":
         sample = x[:: -(-len(x) // MOST_CASES)]
         # Few enough that each is a mixture of many patients, and that something remains.
         kept = min(AXES, len(sample) // 10, x.shape[1] // 10)

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from dxkit.core.arrays import Array, blocks
-from dxkit.models.heads.scorers import pull_back_unit
+from dxkit.models.heads.scorers import unit_backward
 
 LIMIT = 5.0
 """Standard deviations past which a value has no further effect, so one typo cannot dominate."""
@@ -36,10 +36,10 @@ class Standardiser(msgspec.Struct, frozen=True, tag="standardiser"):
         scaled *= self.scale
         return scaled.clip(-LIMIT, LIMIT, out=scaled)
 
-    def pull_back(self, values: Array, slopes: Array) -> Array:
+    def backward(self, values: Array, slopes: Array) -> Array:
         """The gradient for the values, from that for the scaled ones."""
         scaled = self.deviations(values)
-        slopes = pull_back_unit(scaled, slopes) * np.sqrt(scaled.shape[1])
+        slopes = unit_backward(scaled, slopes) * np.sqrt(scaled.shape[1])
         return slopes * self.scale * (abs(scaled) < LIMIT)
 
     def __call__(self, values: Array) -> Array:

@@ -22,7 +22,7 @@ class Linear(msgspec.Struct, frozen=True, tag="linear"):
     def __call__(self, x: Array) -> Array:
         return x @ self.weights + self.bias
 
-    def pull_back(self, x: Array, slopes: Array) -> Array:
+    def backward(self, x: Array, slopes: Array) -> Array:
         """The gradient for the features, from that for the scores."""
         return slopes @ self.weights.T
 
@@ -92,20 +92,20 @@ class Layer(msgspec.Struct, frozen=True):
             return (1 + np.tanh(x / 2)) / 2
         return unit(x) if self.after == "unit" else x
 
-    def pull_back(self, x: Array, slopes: Array) -> Array:
+    def backward(self, x: Array, slopes: Array) -> Array:
         if self.after == "unit":
-            slopes = pull_back_unit(self.linear(x), slopes)
+            slopes = unit_backward(self.linear(x), slopes)
         elif self.after != "none":
             y = self(x)
             slopes = slopes * ((y > 0) if self.after == "relu" else y * (1 - y))
-        return self.linear.pull_back(x, slopes)
+        return self.linear.backward(x, slopes)
 
 
 def unit(x: Array) -> Array:
     return x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), TINY)
 
 
-def pull_back_unit(x: Array, slopes: Array) -> Array:
+def unit_backward(x: Array, slopes: Array) -> Array:
     """The gradient for `x`, from that for `unit(x)`."""
     y, lengths = unit(x), np.linalg.norm(x, axis=1, keepdims=True)
     return (slopes - y * (y * slopes).sum(axis=1, keepdims=True)) / np.maximum(lengths, TINY)
@@ -119,9 +119,9 @@ class Network(msgspec.Struct, frozen=True, tag="network"):
             x = layer(x)
         return x
 
-    def pull_back(self, x: Array, slopes: Array) -> Array:
+    def backward(self, x: Array, slopes: Array) -> Array:
         first, *rest = self.layers
-        return first.pull_back(x, Network(rest).pull_back(first(x), slopes) if rest else slopes)
+        return first.backward(x, Network(rest).backward(first(x), slopes) if rest else slopes)
 
 
 class Regression(msgspec.Struct, frozen=True, tag="regression"):
@@ -134,8 +134,8 @@ class Regression(msgspec.Struct, frozen=True, tag="regression"):
     def __call__(self, x: Array) -> Array:
         return (self.model(x) - self.cut) * [0, self.slope]
 
-    def pull_back(self, x: Array, slopes: Array) -> Array:
-        return self.model.pull_back(x, self.slope * slopes[:, 1:])
+    def backward(self, x: Array, slopes: Array) -> Array:
+        return self.model.backward(x, self.slope * slopes[:, 1:])
 
 
 class Onnx(msgspec.Struct, frozen=True, dict=True, tag="onnx"):

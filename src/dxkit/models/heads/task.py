@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from dxkit.cohort.biomarker import Amounts
+from dxkit.cohort.biomarker import ContinuousTarget
 from dxkit.core.arrays import Array
 
-LIKENESS = 0.3
+INTRACLASS_CORRELATION = 0.3
 """The correlation that is assumed between two cases of one patient."""
 
 
@@ -22,7 +22,7 @@ class Task:
     groups: Array
     """Any split that a head makes must keep these whole."""
     seed: int
-    amounts: Amounts | None = None
+    continuous_target: ContinuousTarget | None = None
     shared: dict[str, Any] = field(default_factory=dict)
     """Work that one head leaves for the others."""
 
@@ -33,7 +33,7 @@ class Task:
     @property
     def weights(self) -> Array:
         """Each case's worth, with mean 1. Ten cases of a patient say less than ten patients do."""
-        weights = 1 / (1 + LIKENESS * (np.bincount(self.groups)[self.groups] - 1))
+        weights = 1 / (1 + INTRACLASS_CORRELATION * (np.bincount(self.groups)[self.groups] - 1))
         return weights / weights.mean()
 
     @property
