@@ -1,6 +1,5 @@
 """Running work on a Dask cluster that the user names."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -9,6 +8,7 @@ from distributed import Client, KilledWorker
 
 from dxkit import __version__
 from dxkit.core.errors import InputError
+from dxkit.core.ordering import read_ahead
 from dxkit.core.progress import log
 
 T = TypeVar("T")
@@ -52,27 +52,23 @@ def distributed_map(address: str, work: Callable[[T], U], items: Iterable[T]) ->
         # A task and not scattered data, which would be lost with the worker that holds it.
         shared = client.submit(_unpack, cloudpickle.dumps(work), __version__, pure=False)
         ahead = 4 * max(sum(client.nthreads().values()), 4)
-        pending: deque[Any] = deque()
-
-        def next_result() -> U:
-            future = pending.popleft()
-            while True:
-                try:
-                    return future.result(timeout=CHECK_SECONDS).value
-                except TimeoutError:
-                    if future.status == "error":  # the work's own
-                        raise
-                    _require_worker(client, address)  # the last one may have gone
-
+        futures = (client.submit(_call, shared, _Opaque(item), pure=False) for item in items)
         try:
-            for item in items:
-                pending.append(client.submit(_call, shared, _Opaque(item), pure=False))
-                if len(pending) > ahead:
-                    yield next_result()
-            while pending:
-                yield next_result()
+            for future in read_ahead(futures, ahead):
+                yield _result(future, client, address).value
         except KilledWorker as error:
             raise OSError(f"Workers died on the same task, perhaps of memory: {error}") from None
+
+
+def _result(future: Any, client: Client, address: str) -> Any:
+    """Wait for a result, for as long as there is a worker that could give it."""
+    while True:
+        try:
+            return future.result(timeout=CHECK_SECONDS)
+        except TimeoutError:
+            if future.status == "error":  # the work's own
+                raise
+            _require_worker(client, address)
 
 
 class _Opaque:

@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -12,6 +11,7 @@ from typing import Any, TypeVar
 
 from dxkit.core.errors import InputError
 from dxkit.core.extras import import_extra
+from dxkit.core.ordering import read_ahead
 from dxkit.core.progress import track
 
 T = TypeVar("T")
@@ -89,14 +89,9 @@ class Machine:
         """`map` on this machine's threads, in order, which reads only a little ahead."""
         threads = threads or self.jobs
         with ThreadPoolExecutor(threads) as pool:
-            pending: deque[Any] = deque()
             try:
-                for item in items:
-                    pending.append(pool.submit(work, item))
-                    if len(pending) > 2 * threads + 2:
-                        yield pending.popleft().result()
-                while pending:
-                    yield pending.popleft().result()
+                futures = (pool.submit(work, item) for item in items)
+                yield from (future.result() for future in read_ahead(futures, 2 * threads + 2))
             finally:
                 pool.shutdown(cancel_futures=True)
 

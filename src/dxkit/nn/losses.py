@@ -17,11 +17,7 @@ def supcon(embeddings: Tensor, labels: Tensor, temperature: float = 0.07) -> Ten
     # An anchor's summed similarity to its class is its similarity to the class's sum, which
     # spares a mask and a product of size samples squared.
     sums = unit.new_zeros(len(sizes), unit.shape[1]).index_add(0, member, unit)
-    attraction = (unit * (sums[member] - unit)).sum(dim=1) / partners.clamp(min=1) / temperature
-    similarity = (unit / temperature) @ unit.T
-    similarity.fill_diagonal_(torch.finfo(similarity.dtype).min)
-    anchors = partners > 0
-    return ((similarity.logsumexp(dim=1) - attraction) * anchors).sum() / anchors.sum().clamp(min=1)
+    return _supcon(unit, sums[member] - unit, partners, temperature)
 
 
 def supcon_of_findings(embeddings: Tensor, findings: Tensor, temperature: float) -> Tensor:
@@ -36,8 +32,13 @@ def supcon_of_findings(embeddings: Tensor, findings: Tensor, temperature: float)
     weights = torch.where(either > 0, both / either.clamp(min=1), (known @ known.T > 0).float())
     weights.fill_diagonal_(0)
     unit = normalize(embeddings, dim=1)
+    return _supcon(unit, weights @ unit, weights.sum(dim=1), temperature)
+
+
+def _supcon(unit: Tensor, partner_sums: Tensor, partners: Tensor, temperature: float) -> Tensor:
+    """The loss, from the weighted sum of each anchor's partners and the sum of those weights."""
+    anchors = partners > 0
+    attraction = (unit * partner_sums).sum(dim=1) / torch.where(anchors, partners, 1) / temperature
     similarity = (unit / temperature) @ unit.T
-    similarity.fill_diagonal_(torch.finfo(similarity.dtype).min / 2)
-    totals = weights.sum(dim=1)
-    losses = -(weights * similarity.log_softmax(dim=1)).sum(dim=1) / totals.clamp(min=1e-9)
-    return losses.sum() / (totals > 0).sum().clamp(min=1)
+    similarity.fill_diagonal_(torch.finfo(similarity.dtype).min)
+    return ((similarity.logsumexp(dim=1) - attraction) * anchors).sum() / anchors.sum().clamp(min=1)

@@ -6,7 +6,7 @@ from dxkit.core import metrics
 from dxkit.core.arrays import Array
 from dxkit.evaluation.bootstrap import resample
 from dxkit.evaluation.intervals import NOT_ESTIMABLE, Estimate, Intervals, auroc_variance
-from dxkit.models.heads.scorers import similarities
+from dxkit.models.heads.scorers import nystroem_whitening, similarities
 
 LANDMARKS = 200
 RESAMPLES = 200
@@ -22,9 +22,7 @@ def probe(x: Array, labels: Array, folds: Array, n_classes: int) -> Array:
     x = x - x[:size].mean(axis=0)
     landmarks = x[random.permutation(size)[:LANDMARKS]]
     gamma = 0.5 / max(float(x[:size].var(axis=0).sum()), 1e-9)
-    spectrum, axes = np.linalg.eigh(similarities(landmarks, landmarks, gamma))
-    whiten = axes[:, spectrum > 1e-6] / np.sqrt(spectrum[spectrum > 1e-6])
-    features = similarities(x, landmarks, gamma) @ whiten
+    features = similarities(x, landmarks, gamma) @ nystroem_whitening(landmarks, gamma)
     known, targets = features[:size], np.eye(n_classes)[labels]
     scores = np.empty((len(x), n_classes))
     parts = [(folds != fold, np.flatnonzero(folds == fold)) for fold in np.unique(folds)]

@@ -7,7 +7,7 @@ from scipy import linalg
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from dxkit.core.arrays import Array
-from dxkit.models.heads.scorers import Kernel, Linear, Regression, similarities
+from dxkit.models.heads.scorers import Kernel, Linear, Regression, nystroem_whitening, similarities
 from dxkit.models.heads.task import Task
 
 TOTAL_PRIOR_VARIANCE = 20.0
@@ -100,8 +100,7 @@ def fit_kernel(task: Task) -> Kernel:
     mixtures = np.random.default_rng(task.seed).normal(size=(LANDMARKS, len(x)))
     landmarks = (mixtures @ x / np.sqrt(len(x))).astype(np.float32)
     gamma = 0.25 / float(x.var(axis=0).sum())
-    spectrum, axes = linalg.eigh(similarities(landmarks, landmarks, gamma), driver="evd")
-    whiten = axes[:, spectrum > 1e-6] / np.sqrt(spectrum[spectrum > 1e-6])
+    whiten = nystroem_whitening(landmarks, gamma)
     fitted = logistic(similarities(x, landmarks, gamma) @ whiten, task, 10)
     return Kernel(landmarks, gamma, Linear(whiten @ fitted.weights, fitted.bias))
 

@@ -44,6 +44,12 @@ def similarities(x: Array, landmarks: Array, gamma: float) -> Array:
     return np.exp(-gamma * (squares - 2 * x @ landmarks.T))
 
 
+def nystroem_whitening(landmarks: Array, gamma: float) -> Array:
+    """The matrix that turns `similarities` into features whose products approximate the kernel."""
+    spectrum, axes = np.linalg.eigh(similarities(landmarks, landmarks, gamma))
+    return axes[:, spectrum > 1e-6] / np.sqrt(spectrum[spectrum > 1e-6])
+
+
 class Trees(msgspec.Struct, frozen=True, tag="trees"):
     """The sum of `base` and one leaf of each tree. Nodes of all trees share the arrays."""
 
