@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.cluster.hierarchy import DisjointSet
 
 from dxkit.core.arrays import Array
 
@@ -16,20 +17,13 @@ def link(patients: Array, fingerprints: Iterable[Sequence[Iterable[Hashable]]]) 
 
     Each item of `fingerprints` gives, for every case, the values that identify its content.
     """
-    parent = list(range(patients.max() + 1))
-
-    def root(patient: int) -> int:
-        while parent[patient] != patient:
-            parent[patient] = parent[parent[patient]]
-            patient = parent[patient]
-        return patient
-
+    sets = DisjointSet(patients.tolist())
     for kind in fingerprints:
         owner: dict[Hashable, int] = {}
         for patient, values in zip(patients.tolist(), kind, strict=True):
             for value in values:
-                parent[root(patient)] = root(owner.setdefault(value, patient))
-    return pd.factorize(np.array([root(patient) for patient in patients.tolist()]))[0]
+                sets.merge(patient, owner.setdefault(value, patient))
+    return pd.factorize(np.array([sets[patient] for patient in patients.tolist()]))[0]
 
 
 def in_both(fingerprints: Sequence[Iterable[Hashable]], size: int) -> list[int]:
