@@ -208,7 +208,7 @@ def _run(
     draws: list[Array],
 ) -> list[float]:
     """The AUROC after learning from each draw. The held-out cases follow the training ones."""
-    recipe = reader.recipe = replace(reader.recipe, tune=strategy == TUNED)
+    recipe = replace(reader.recipe, tune=strategy == TUNED)
     names = {DEFAULT: [], TUNED: [], PROBE: ["linear"]}.get(strategy, [strategy])
     cohort, truth = training.cohort, evaluated.cohort.labels[held]
     if len(np.unique(truth)) < 2:
@@ -227,7 +227,7 @@ def _run(
         return reader.machine.map(partial(_learn, whole, scored, truth), draws, strategy, "draws")
     areas = []
     for cases in draws:
-        with tuners(cohort.cases.take(cases).files, reader, 1) as tuning:
+        with tuners(cohort.cases.take(cases).files, recipe, reader, 1) as tuning:
             learner = whole.take(cases)
             learner.tuners, own = tuning, np.arange(len(cases))
             inner = hold_out(learner.labels, learner.groups, own, recipe.seed)

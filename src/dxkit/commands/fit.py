@@ -94,7 +94,6 @@ def run_plan(plan: Plan) -> Study:
         share_folds([cohorts[0] for cohorts in plan.cohorts.values()], plan.recipe)
     studies = {}
     for recipe, cohorts in plan.cohorts.items():
-        plan.reader.recipe = recipe
         log.info(describe_plan(plan, cohorts).understanding())
-        studies[recipe.label] = study = run_study(cohorts, plan.reader, plan.heads)
+        studies[recipe.label] = study = run_study(cohorts, recipe, plan.reader, plan.heads)
     return join_findings(studies, plan.reader.machine) if len(studies) > 1 else study

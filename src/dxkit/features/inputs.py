@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 from msgspec.structs import replace
@@ -70,7 +70,8 @@ class InputReader:
     def __init__(
         self, recipe: Recipe, machine: Machine, encodings: Mapping[str, Encoding] | None = None
     ) -> None:
-        self.recipe, self.machine = recipe, machine
+        self.recipe: Final = recipe
+        self.machine: Final = machine
         self.encodings = dict(encodings or {})
 
     def read(self, cases: Cases, problems: Problems, check_only: bool = False) -> dict[str, Matrix]:

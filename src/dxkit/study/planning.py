@@ -109,8 +109,7 @@ class Plan:
 
     def complete(self, encode: bool) -> None:
         """Read every image, and with `encode` turn it into a vector."""
-        for recipe, cohorts in self.cohorts.items():
-            self.reader.recipe = recipe
+        for cohorts in self.cohorts.values():
             read_inputs(cohorts, self.reader, self.problems, not encode)
 
     def _trial_task(self) -> Task:

@@ -38,15 +38,17 @@ from dxkit.study.study import Study
 from dxkit.training.fine_tuning import tuners
 
 
-def run_study(cohorts: Sequence[Prepared], reader: InputReader, heads: Mapping[str, Head]) -> Study:
+def run_study(
+    cohorts: Sequence[Prepared], recipe: Recipe, reader: InputReader, heads: Mapping[str, Head]
+) -> Study:
     """`cohorts` are the training one and then any external one."""
     training, testing = cohorts[0], cohorts[1] if len(cohorts) > 1 else None
-    cohort, recipe, machine = training.cohort, reader.recipe, reader.machine
+    cohort, machine = training.cohort, reader.machine
     audited = audit(cohorts, recipe)
     for caution in audited.cautions:
         log.info("Caution: %s", caution["text"])
     folds, splits = _splits(training, recipe, 0)
-    with tuners(cohort.cases.files, reader, len(splits) * recipe.repeats) as tuning:
+    with tuners(cohort.cases.files, recipe, reader, len(splits) * recipe.repeats) as tuning:
         data = cohort.schema, training.matrices, cohort.labels, training.groups
         learner = Learner(*data, heads, recipe, training.continuous_target, tuning)
         trained = learner.train(splits, machine)

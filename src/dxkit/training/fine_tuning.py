@@ -9,6 +9,7 @@ import numpy as np
 
 from dxkit.core import metrics
 from dxkit.core.arrays import Array, prevalence
+from dxkit.core.recipe import Recipe
 from dxkit.core.splits import Split
 from dxkit.features.inputs import InputReader, Matrix
 from dxkit.images.encoders.weights import Encoder
@@ -21,10 +22,10 @@ from dxkit.models.pipeline import Ensemble
 
 @contextmanager
 def tuners(
-    files: Mapping[str, Sequence[Sequence[Source]]], reader: InputReader, runs: int
+    files: Mapping[str, Sequence[Sequence[Source]]], recipe: Recipe, reader: InputReader, runs: int
 ) -> Iterator[dict[str, Tune]]:
     """A way to fine-tune each column of images, or none if the recipe does not ask for it."""
-    recipe, machine = reader.recipe, reader.machine
+    machine = reader.machine
     if not recipe.tune:
         yield {}
         return
