@@ -126,3 +126,15 @@ def test_a_rare_class_does_not_widen_kappa():
     assert (found["low"], found["high"]) == pytest.approx(
         (expected.kappa_low, expected.kappa_upp), abs=0.025
     )
+
+
+def test_on_noise_the_interval_holds_the_specificity_of_a_model_that_calls_nobody():
+    random, covered = np.random.default_rng(0), []
+    new = pd.DataFrame(random.normal(size=(500, 6)), columns=list("abcdef"))
+    for _ in range(30):
+        table = new.sample(60, random_state=random).assign(label=np.arange(60) % 3 // 2)
+        study = quick_fit(table, audit=False, permutations=0)
+        found = study.results["cv"]["classes"]["1"]["specificity"]
+        truth = (study.model.predict(new)["predicted"] == 0).mean()
+        covered.append(found["low"] <= truth <= found["high"] + 1e-9)
+    assert np.mean(covered) >= 0.9

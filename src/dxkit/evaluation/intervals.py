@@ -153,6 +153,13 @@ class Intervals:
         return Estimate(value=value, low=bound(0.0), high=bound(most))
 
 
+def spanning(estimate: Estimate, other: Estimate) -> Estimate:
+    """The estimate, with its interval widened to hold the other's too."""
+    bounds = [estimate["low"], estimate["high"], other["low"], other["high"]]
+    known = [bound for bound in bounds if bound is not None]
+    return estimate | {"low": min(known), "high": max(known)} if known else estimate
+
+
 def binomial_variance(patients: float) -> Variance:
     return lambda share: share * (1 - share) / patients
 

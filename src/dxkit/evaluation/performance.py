@@ -19,6 +19,7 @@ from dxkit.evaluation.intervals import (
     Intervals,
     auroc_variance,
     binomial_variance,
+    spanning,
 )
 from dxkit.evaluation.predictions import Predictions
 from dxkit.evaluation.resampled import Resampled
@@ -69,11 +70,13 @@ class Evaluation:
     def among(self, cases: Array) -> "Evaluation":
         """The evaluation of the delivered model on some of the cases."""
         groups, folds = self.predictions.groups, self.predictions.folds
+        delivered = self.predictions.as_delivered
         return self.changed(
             models={"": self.probabilities[cases]},
             labels=self.labels[cases],
             groups=groups[cases],
             folds=None if folds is None else folds[cases],
+            as_delivered=None if delivered is None else delivered[cases],
         )
 
     def resample(self, statistics: Callable[[Array], Mapping[Any, Array]]) -> dict[Any, Array]:
@@ -91,6 +94,21 @@ class Evaluation:
             key: (self.intervals if key in ("ppv", "npv") else of_calls).proportion(*pair, groups)
             for key, pair in metrics.two_by_two(truth, called).items()
         }
+
+    def rates_of_class(self, n: int) -> dict[str, Estimate]:
+        """The same, where a call is the likeliest class.
+
+        How often a weak model calls a class turns on its calibration, which each fold fits anew.
+        So the intervals also hold what the delivered model's own calibration gives.
+        """
+        truth, delivered = self.labels == n, self.predictions.as_delivered
+        rates = self.rates(truth, self.predicted == n)
+        if delivered is not None:
+            pairs = metrics.two_by_two(truth, delivered.argmax(axis=1) == n)
+            for key in ("sensitivity", "specificity"):
+                other = Intervals().proportion(*pairs[key], self.predictions.groups)
+                rates[key] = spanning(rates[key], other)
+        return rates
 
     def estimates(self, keys: Sequence[Key]) -> dict[Any, Estimate]:
         """The delivered model's metrics."""
@@ -204,7 +222,7 @@ class Evaluation:
             **counts,
             "estimable": True,
             **{key: found[key, n] for key in OF_RISKS},
-            **self.rates(truth, self.predicted == n),
+            **self.rates_of_class(n),
             "curves": curves | {"calibration": reliability},
         }
 

@@ -21,6 +21,8 @@ class Predictions:
     """Folds that the user gave, such as sites. Cases are ranked only within each."""
     instability: float | None = None
     """For out-of-fold predictions, the share of their variance that training adds."""
+    as_delivered: Array | None = None
+    """For those, the probabilities under the delivered model's calibration, not each fold's."""
 
     @property
     def probabilities(self) -> Array:

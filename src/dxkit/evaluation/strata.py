@@ -59,8 +59,10 @@ def stratum(whole: Evaluation, cases: Array, called: Array | None = None) -> dic
     result |= {key.removesuffix("_macro"): estimate for key, estimate in found.items()}
     if positive is not None:
         truth, risks = evaluation.labels == positive, evaluation.probabilities[:, positive]
-        calls = evaluation.predicted == positive if called is None else called[cases]
-        rates = evaluation.rates(truth, calls)
+        if called is None:
+            rates = evaluation.rates_of_class(positive)
+        else:
+            rates = evaluation.rates(truth, called[cases])
         result |= {key: rates[key] for key in ("sensitivity", "specificity")}
         draws = evaluation.resample(lambda weights: {0: metrics.mean(risks - truth, weights)})
         result["excess_risk"] = evaluation.intervals.percentile(draws[0])

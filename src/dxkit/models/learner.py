@@ -67,6 +67,8 @@ class Trained:
     out_of_fold: dict[Title, Array]
     instability: float
     """The share of the variance of the predictions that is owed to which patients trained them."""
+    as_delivered: Array | None
+    """Held-out scores under the final model's own calibration, if it had every case to fit that."""
 
     @property
     def pipeline(self) -> Pipeline:
@@ -154,10 +156,12 @@ class Learner:
             parts = [Split(inner.train, fold.split.test) for inner in fold.split.inner]
             return np.array([fold.stacks[DELIVERED](held_out([part])) for part in parts])
 
-        instability = 1.0
-        if folds and not self.tuners:
-            instability = _instability([from_inner_fits(fold) for fold in folds])
-        return Trained(last, folds, out_of_fold, instability)
+        if self.tuners or not folds:
+            return Trained(last, folds, out_of_fold, 1.0, None)
+        instability = _instability([from_inner_fits(fold) for fold in folds])
+        order = np.argsort(np.hstack([part.test for part in final.inner]))
+        as_delivered = last.stacks[DELIVERED](held_out(final.inner))[order]
+        return Trained(last, folds, out_of_fold, instability, as_delivered)
 
     def take(self, cases: Array) -> "Learner":
         """A learner that has only these cases."""

@@ -63,14 +63,15 @@ class Scored:
     folds: Array | None
     recipe: Recipe
     instability: float | None = None
-    """As in `Predictions`."""
+    as_delivered: Array | None = None
+    """Both as in `Predictions`."""
 
     @cached_property
     def evaluation(self) -> Evaluation:
         cohort, recipe = self.data.cohort, self.recipe
         given = self.folds if recipe.fold else None
         predictions = Predictions(
-            self.models, cohort.labels, self.data.groups, given, self.instability
+            self.models, cohort.labels, self.data.groups, given, self.instability, self.as_delivered
         )
         return Evaluation(predictions, cohort.schema, recipe.resamples, recipe.seed)
 

@@ -62,7 +62,8 @@ def run_study(
 
     baselines = _baselines(learner, cohorts, splits, machine)
     models, outputs = runs[0] | baselines[0], trained.each_case(case_outputs)
-    sets = [Scored("cv", training, models, outputs, folds, recipe, trained.instability)]
+    of_training = trained.instability, trained.as_delivered
+    sets = [Scored("cv", training, models, outputs, folds, recipe, *of_training)]
     if testing is not None:
         matrices = testing.matrices
         if trained.final.encoders:
