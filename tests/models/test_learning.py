@@ -117,6 +117,13 @@ def test_degenerate_cohorts_give_a_whole_study(table, tmp_path):
     np.testing.assert_allclose(found.sum(axis=1), 1)
 
 
+@pytest.mark.filterwarnings("error::FutureWarning")
+def test_the_logistic_head_uses_nothing_that_scikit_learn_has_deprecated():
+    narrow = task(40, 3)
+    assert linear.fit_linear(narrow)(narrow.x).shape == narrow.one_hot.shape
+
+
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")
 def test_the_wide_shortcut_gives_ordinary_logistic_regression():
     wide = task(40, 300)
     expected = (

@@ -17,7 +17,6 @@ from scipy.optimize import minimize_scalar
 from scipy.special import xlogy
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.isotonic import IsotonicRegression
-from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
@@ -25,6 +24,7 @@ from sklearn.utils.validation import check_is_fitted
 from dxkit.core.arrays import Array, log_softmax, uncertain
 from dxkit.models.calibration.blend import LEAST_SLOPE
 from dxkit.models.calibration.maps import TINY, Curve, Map, beta_terms
+from dxkit.models.logistic import logistic_regression
 
 WEAK_PENALTY = 100.0
 """Enough to keep the weights finite when the classes are separated."""
@@ -159,7 +159,7 @@ def _rising(terms: Array, truth: Array) -> Array:
     """Logistic weights and the intercept. A term whose weight would be negative is dropped."""
     weights, used = np.zeros(terms.shape[1] + 1), np.arange(terms.shape[1])
     while len(used) and 0 < truth.sum() < len(truth):
-        model = LogisticRegression(C=WEAK_PENALTY, solver="newton-cholesky")
+        model = logistic_regression(WEAK_PENALTY, solver="newton-cholesky")
         if (model.fit(terms[:, used], truth).coef_ > 0).all():
             weights[used], weights[-1] = model.coef_[0], model.intercept_[0]
             return weights

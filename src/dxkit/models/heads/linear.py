@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import linalg
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge
 
 from dxkit.core.arrays import Array
 from dxkit.models.heads.scorers import Kernel, Linear, Regression, nystroem_whitening, similarities
 from dxkit.models.heads.task import Task
+from dxkit.models.logistic import logistic_regression
 
 TOTAL_PRIOR_VARIANCE = 20.0
 LARGE = 4000
@@ -109,7 +110,7 @@ def logistic(x: Array, task: Task, strength: float) -> Linear:
     """Multinomial logistic regression with prior variance `strength` for each weight."""
     two = task.n_classes == 2
     # scikit-learn fits the difference of two classes' weights, which has twice the variance.
-    model = LogisticRegression(C=strength * (1 + two), tol=3e-4, max_iter=500)
+    model = logistic_regression(strength * (1 + two), tol=3e-4, max_iter=500)
     model.fit(x, task.labels, task.weights)
     weights, bias = model.coef_.T, model.intercept_
     if two:
