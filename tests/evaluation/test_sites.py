@@ -48,7 +48,7 @@ def test_the_summary_names_the_sites_whose_risks_are_off(study):
 
 
 def test_the_site_is_no_shortcut_within_sites(study):
-    assert study.results["shortcuts"][0]["cv"]["value"] < 0.55
+    assert study.results["shortcuts"][0]["cv"]["value"] == pytest.approx(0.5)
 
 
 def test_on_noise_the_auprc_of_many_small_sites_is_the_prevalence():

@@ -27,9 +27,11 @@ MEANINGS = {
 def shortcuts(sets: Sequence[Prepared], folds: Array) -> list[dict[str, Any]]:
     """Each baseline, with its AUROC in cross-validation and in any external cohort.
 
-    Under `--fold` it is scored within those folds, as the model is.
+    Under `--fold` it is trained on those folds and scored within them, as the model is.
     """
     training = sets[0].cohort
+    if training.columns.fold:
+        folds = training.folds
     rows = []
     for kind, subject, x in _views(sets):
         scores = probe(x, training.labels, folds, len(training.schema.classes))
