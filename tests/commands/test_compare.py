@@ -27,6 +27,7 @@ def test_patients_that_are_linked_are_resampled_together():
     first, own = study.results["rows"][0]["cv"], study.parts["seed 0"].results["cv"]
     assert (first["cases"], first["patients"]) == (200, 100)
     assert first["auroc"] == pytest.approx(own["metrics"]["auroc_macro"], abs=0.005)
+    assert [caution["code"] for caution in study.results["cautions"]].count("identical-cases") == 1
 
 
 def test_an_option_needs_its_effect_in_only_one_variant():
