@@ -30,7 +30,7 @@ def shortcuts(sets: Sequence[Prepared], folds: Array) -> list[dict[str, Any]]:
     Under `--fold` it is trained on those folds and scored within them, as the model is.
     """
     training = sets[0].cohort
-    if training.columns.fold:
+    if training.columns.fold and training.folds is not None:
         folds = training.folds
     rows = []
     for kind, subject, x in _views(sets):

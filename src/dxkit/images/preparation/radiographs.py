@@ -53,7 +53,7 @@ class Anatomy(Preparation, frozen=True, tag="anatomy"):
         if self.form == "crop":
             pixels = _equalised(pixels, structures > 0, image.mode == "RGB")
         else:
-            kept = np.dstack([np.ones_like(structures), structures == 1, structures > 1])
+            kept: Array = np.dstack([np.ones_like(structures), structures == 1, structures > 1])
             pixels = pixels.mean(axis=2, keepdims=True) * kept
         return Items([Item(pixels, image, box, mask)], image, mask, shown.facts, flags)
 
@@ -78,6 +78,6 @@ def _equalised(pixels: Array, inside: Array, coloured: bool) -> Array:
     planes = pixels if coloured else pixels[..., :1]
     counts = np.bincount(planes[inside].astype(int).ravel(), minlength=256)
     # A little of the plain scale keeps greys apart that do not occur under the mask.
-    shares = counts / max(counts.sum(), 1) + 0.25 / 256
+    shares = counts / max(int(counts.sum()), 1) + 0.25 / 256
     curve = 255 * np.r_[0, shares.cumsum()] / shares.sum()
     return np.broadcast_to(np.interp(planes, np.arange(257), curve).astype("f4"), pixels.shape)

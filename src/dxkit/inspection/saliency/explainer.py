@@ -101,7 +101,8 @@ class Explainer:
         offsets = np.arange(side) - starts[:, None]
         spans = (offsets >= 0) & (offsets < side // 4)
         squares = (spans[:, None, :, None] & spans[None, :, None, :]).reshape(-1, side, side)
-        blank = (np.mean if self.encoding.preparation.exposure_varies else np.min)(pixels, (0, 1))
+        is_grey = self.encoding.preparation.exposure_varies
+        blank = pixels.mean(axis=(0, 1)) if is_grey else pixels.min(axis=(0, 1))
         covered = [pixels, *(np.where(one[..., None], blank, pixels) for one in squares)]
         whole, *others = map(value, self._runtime(covered, "f32"))
         falls = np.tensordot(whole - np.array(others), squares, 1)

@@ -71,7 +71,7 @@ def fit_blend(
             1
         ] + L2_BETWEEN_CLASSES * own
         value = (penalty + L2_OFFSET * offset @ offset) / 2 - (logs * targets).sum()
-        return value, np.r_[error.sum(axis=0) + L2_OFFSET * offset, slopes.ravel()]
+        return float(value), np.r_[error.sum(axis=0) + L2_OFFSET * offset, slopes.ravel()]
 
     start = np.r_[np.zeros(n_classes), np.full(shape, 1 / n_sources).ravel()]
     bounds = [(None, None)] * n_classes + [(0, None)] * (len(start) - n_classes)
