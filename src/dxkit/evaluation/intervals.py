@@ -40,7 +40,7 @@ class Inflation:
     Each patient is scored by one model and trains the others, so out-of-fold predictions are not
     independent, and the delivered model is yet another. On pure noise that doubles the variance
     of an AUROC, and for a stable model it adds little. The constants were fitted to simulated
-    cohorts, and `benchmarks/intervals.py` checks them on others.
+    cohorts, and `benchmarks/intervals.py` measures the coverage that they give.
     """
 
     areas: float = 1

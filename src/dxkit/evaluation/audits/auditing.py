@@ -33,7 +33,7 @@ def audit(sets: Sequence[Prepared], recipe: Recipe) -> Audit:
     result.cautions += [*of_threshold(training, recipe), *of_baselines(sets, recipe)]
     if not recipe.audit:
         return result
-    # Not the user's folds: if those are the sites, a site could predict nothing.
+    # If the user's folds are the sites, a site's column could give nothing away across them.
     folds = assign_folds(training.cohort.labels, training.groups, recipe.folds, recipe.seed)
     result.shortcuts = shortcuts(sets, folds)
     result.cautions += [*giveaways(training, folds), *shortcut_cautions(result.shortcuts)]

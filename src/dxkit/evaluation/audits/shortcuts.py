@@ -24,23 +24,22 @@ MEANINGS = {
 }
 
 
-def shortcuts(sets: Sequence[Prepared], folds: Array) -> list[dict[str, Any]]:
+def shortcuts(sets: Sequence[Prepared], drawn: Array) -> list[dict[str, Any]]:
     """Each baseline, with its AUROC in cross-validation and in any external cohort.
 
     Under `--fold` it is trained on those folds and scored within them, as the model is.
+    Otherwise it uses the `drawn` folds.
     """
     training = sets[0].cohort
-    if training.columns.fold and training.folds is not None:
-        folds = training.folds
+    given = training.folds if training.columns.fold else None
+    folds = drawn if given is None else given
     rows = []
     for kind, subject, x in _views(sets):
         scores = probe(x, training.labels, folds, len(training.schema.classes))
         row: dict[str, Any] = {"kind": kind, "title": MEANINGS[kind].format(subject)}
         parts = np.split(scores, [len(training.labels)])
         for name, data, own in zip(("cv", "test"), sets, parts, strict=False):
-            cohort = data.cohort
-            within = cohort.folds if cohort.columns.fold else None
-            row[name] = area(cohort.labels, own, data.groups, within)
+            row[name] = area(data.cohort.labels, own, data.groups, given if name == "cv" else None)
         rows.append(row)
     return rows
 
