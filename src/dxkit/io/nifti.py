@@ -67,10 +67,8 @@ def as_nifti(voxels: Array, like: Volume) -> bytes:
     """A .nii.gz file of voxels on a volume's grid, in the order of that volume's own file."""
     image = nibabel.Nifti1Image(voxels.T, like.affine[:, [2, 1, 0, 3]])
     if like.stored_axes:
-        now, calibrator = (
-            nibabel.io_orientation(image.affine),
-            orientations.axcodes2ornt(like.stored_axes),
-        )
-        image = image.as_reoriented(orientations.ornt_transform(now, calibrator))
+        current = nibabel.io_orientation(image.affine)
+        stored = orientations.axcodes2ornt(like.stored_axes)
+        image = image.as_reoriented(orientations.ornt_transform(current, stored))
     image.header.set_xyzt_units("mm")
     return igzip.compress(image.to_bytes(), 1, mtime=0)

@@ -68,7 +68,7 @@ class Numbers:
 @dataclass(frozen=True)
 class _Spelling:
     digits: str
-    fingerprints: frozenset[str]
+    marks: frozenset[str]
     sign: str
     exponent: str
     limit: int
@@ -175,13 +175,11 @@ class NumberReader:
         return numbers
 
     def _mark(self, column: str, spellings: list[_Spelling]) -> str:
-        possible = frozenset(SPELLS).intersection(
-            *(spelling.fingerprints for spelling in spellings)
-        )
+        possible = frozenset(SPELLS).intersection(*(spelling.marks for spelling in spellings))
         if len(possible) == 1:
             return min(possible)
         if not possible:
-            point, comma = (next(s for s in spellings if s.fingerprints == {m}) for m in SPELLS)
+            point, comma = (next(s for s in spellings if s.marks == {m}) for m in SPELLS)
             raise InputError(
                 f"{self._first(column, comma)} has a decimal comma ({comma.digits}), but other "
                 f"rows have a decimal point ({point.digits}). Use one mark in the column."
@@ -205,13 +203,13 @@ class NumberReader:
     @cached_property
     def _mark_of_table(self) -> str | None:
         """The decimal mark on which all the unambiguous cells agree."""
-        fingerprints = {
-            min(cell.fingerprints)
+        marks = {
+            min(cell.marks)
             for column in self.table.columns
             for cell in self._parse(column)[1][:200]
-            if isinstance(cell, _Spelling) and len(cell.fingerprints) == 1
+            if isinstance(cell, _Spelling) and len(cell.marks) == 1
         }
-        return min(fingerprints) if len(fingerprints) == 1 else None
+        return min(marks) if len(marks) == 1 else None
 
 
 def _parse_cell(cell: str | float) -> float | _Spelling | None:
@@ -224,10 +222,10 @@ def _parse_cell(cell: str | float) -> float | _Spelling | None:
     if not match:
         return None
     digits = re.sub(r"[\s'’]", "", match["digits"])
-    fingerprints = frozenset(m for m in SPELLS if digits.isalpha() or SPELLS[m].fullmatch(digits))
-    if not fingerprints:
+    marks = frozenset(m for m in SPELLS if digits.isalpha() or SPELLS[m].fullmatch(digits))
+    if not marks:
         return None
     limit = LIMITS.get(match["limit"], 0)
     sign = "" if match["sign"] in (None, "+") else "-"
     unit = plain(match["unit"] or match["word"] or "")
-    return _Spelling(digits, fingerprints, sign, match["exponent"] or "", limit, unit)
+    return _Spelling(digits, marks, sign, match["exponent"] or "", limit, unit)

@@ -67,9 +67,8 @@ def fit_blend(
             + L2_BETWEEN_CLASSES * (own * own).sum()
         )
         slopes = np.einsum("snk,nk->sk", evidence, error).reshape(*shape, -1).sum(axis=2)
-        slopes += (l2_between_sources * uneven + L2_SLOPE * excess)[:, None] / shape[
-            1
-        ] + L2_BETWEEN_CLASSES * own
+        of_sources = l2_between_sources * uneven + L2_SLOPE * excess
+        slopes += of_sources[:, None] / shape[1] + L2_BETWEEN_CLASSES * own
         value = (penalty + L2_OFFSET * offset @ offset) / 2 - (logs * targets).sum()
         return float(value), np.r_[error.sum(axis=0) + L2_OFFSET * offset, slopes.ravel()]
 
